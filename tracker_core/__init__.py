@@ -1,0 +1,21 @@
+"""Multi-view face tracking: arrays in, values out."""
+
+from typing import TYPE_CHECKING
+
+from tracker_core.options import Region, TrackerOptions
+from tracker_core.results import Event, Face, FrameResult, Summary
+
+if TYPE_CHECKING:
+    from tracker_core.models import load_models
+    from tracker_core.tracker import Tracker
+
+__all__ = ["Event", "Face", "FrameResult", "Region", "Summary", "Tracker", "TrackerOptions", "load_models"]
+
+
+def __getattr__(name: str) -> object:
+    # numba and ONNX Runtime take most of a second to import, and clients need only the types.
+    if name not in {"Tracker", "load_models"}:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tracker_core import tracker
+
+    return getattr(tracker, name)

@@ -1,0 +1,24 @@
+"""Array type names, and the one way this package compiles a function."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+# Reordering lets sums vectorise; infinities and NaN keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile with numba: cached on disk, and without the GIL so that sessions run side by side."""
+    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    return cast(_Function, compiler(function))

@@ -1,0 +1,22 @@
+"""Smoothing that holds a still head still and lets go as soon as it moves."""
+
+import math
+
+from tracker_core.arrays import Doubles, compiled
+
+# A reading is centre x, centre y, width, height, yaw, pitch and roll.
+READING_SIZE = 7
+# Changes well under these are noise and changes well over them are motion: in heights, in degrees.
+_BOX_NOISE = (0.025, 0.025, 0.07, 0.07)
+_ANGLE_NOISE = 5.0
+_STILL_MEMORY_S = 0.5
+
+
+@compiled
+def steady(shown: Doubles, reading: Doubles, elapsed_s: float) -> None:
+    """Move `shown` toward `reading`, in place."""
+    least = 1 - math.exp(-elapsed_s / _STILL_MEMORY_S)
+    for i in range(READING_SIZE):
+        change = reading[i] - shown[i]
+        motion = (change / (_BOX_NOISE[i] * reading[3] if i < 4 else _ANGLE_NOISE)) ** 2
+        shown[i] += change * (least + (1 - least) * motion / (1 + motion))

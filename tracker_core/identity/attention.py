@@ -1,0 +1,44 @@
+"""The running account of where one face has looked."""
+
+import msgspec
+
+from tracker_core.pose import VIEWS
+from tracker_core.results import Face, Summary
+
+FACING_DEGREES = 20.0
+# A longer gap between frames is a break in the stream, not time that the face spent in view.
+_LONGEST_COUNTED_GAP_S = 10.0
+
+
+class Attention(msgspec.Struct):
+    first_seen_s: float
+    last_seen_s: float
+    in_view_s: float = 0.0
+    facing_s: float = 0.0
+    pose_s: dict[str, float] = msgspec.field(default_factory=lambda: dict.fromkeys(VIEWS, 0.0))
+
+    def count(self, face: Face, time: float, elapsed_s: float) -> None:
+        """Credit a listed face with the time since the last frame."""
+        seconds = elapsed_s if elapsed_s <= _LONGEST_COUNTED_GAP_S else 0.0
+        self.in_view_s += seconds
+        if face.state == "tracked":
+            self.last_seen_s = time
+            self.pose_s[face.pose.view] += seconds
+            if max(abs(face.angles.yaw), abs(face.angles.pitch or 0.0)) <= FACING_DEGREES:
+                self.facing_s += seconds
+
+    def absorb(self, later: "Attention") -> None:
+        self.last_seen_s = later.last_seen_s
+        self.in_view_s += later.in_view_s
+        self.facing_s += later.facing_s
+        self.pose_s = {view: self.pose_s[view] + later.pose_s[view] for view in VIEWS}
+
+    def summary(self, face_id: int) -> Summary:
+        return Summary(
+            face_id,
+            round(1000 * self.first_seen_s, 1),
+            round(1000 * self.last_seen_s, 1),
+            round(self.in_view_s, 3),
+            round(self.facing_s, 3),
+            {view: round(seconds, 3) for view, seconds in self.pose_s.items()},
+        )

@@ -1,0 +1,125 @@
+"""Deciding which of a frame's peaks are faces, and spending the closer looks where they matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracker_core.appearance.template import correlation, head_patch
+from tracker_core.arrays import Doubles, Floats
+from tracker_core.frame import Frame, Window
+from tracker_core.generic.model import verify
+from tracker_core.generic.sightings import Sighting, as_sightings, merge_cells, same_face
+from tracker_core.identity.linking import link
+from tracker_core.identity.track import Track
+from tracker_core.models import Models
+
+VERIFY_PERIOD_S = 0.25
+EMBED_PERIOD_S = 0.5
+# A new face is embedded more often, while it may still prove to be someone known.
+YOUNG_S, _YOUNG_EMBED_PERIOD_S = 3.0, 0.15
+_TURNED_DEGREES = 5.0
+_SURE_LOGIT = 1.0
+_CANDIDATE_LOGIT = -0.7
+_DOUBTFUL_CANDIDATES = 3
+# A head's look has broken when it differs from the last frame's by this much more than usual.
+_BREAK_FACTOR, _BREAK_MARGIN = 2.5, 0.1
+
+
+@dataclass(slots=True, eq=False)
+class Observation:
+    sighting: Sighting
+    nearest: Track | None  # the track that position alone would give it to
+    crowded: bool  # it overlaps some other track too
+    head: Floats | None = None
+    match: float = 0.0  # of `head` with the nearest track's template
+    verified: Sighting | None = None
+    embedding: Floats | None = None
+    # Nothing casts doubt on its being `nearest`.
+    settled: bool = False
+
+    @property
+    def best(self) -> Sighting:
+        return self.verified or self.sighting
+
+    @property
+    def logit(self) -> float:
+        return (self.sighting.logit + 2 * self.best.logit) / 3
+
+
+def is_break(track: Track, match: float) -> bool:
+    return 1 - match > _BREAK_FACTOR * (1 - track.motion.steadiness) + _BREAK_MARGIN
+
+
+def _due(last_s: float, period_s: float, track: Track, frame: Frame) -> bool:
+    # Each id has its own phase, so that faces found together are not all re-checked together.
+    phase = track.id * 0.618
+    return int(frame.time / period_s + phase) != int(last_s / period_s + phase)
+
+
+def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bool:
+    """Settle a linked observation if nothing speaks against it; return whether to verify it."""
+    face, motion = seen.sighting, track.motion
+    seen.head = head_patch(window, face.x, face.y, face.height)
+    seen.match = correlation(motion.template, seen.head)
+    young = frame.time - track.attention.first_seen_s < YOUNG_S
+    seen.settled = not (
+        track.state != "tracked"
+        or not track.id
+        or seen.crowded
+        or frame.cut
+        or is_break(track, seen.match)
+        or _due(track.embedded_at, _YOUNG_EMBED_PERIOD_S if young else EMBED_PERIOD_S, track, frame)
+    )
+    turn = (face.angles + motion.angle_offsets - motion.shown[4:]).tolist()
+    return (
+        not seen.settled
+        or face.logit < _SURE_LOGIT
+        or max(map(abs, turn)) > _TURNED_DEGREES
+        or _due(track.verified_at, VERIFY_PERIOD_S, track, frame)
+    )
+
+
+def observe(
+    models: Models, frame: Frame, windows: dict[Track, Window], cells: list[Doubles]
+) -> list[Observation]:
+    """The faces among `cells`. Those that are not settled carry an embedding."""
+    peaks = merge_cells(np.concatenate(cells))
+    tracks = list(windows)
+    rows = [
+        (window.x, window.y, track.motion.height, track.motion.spread(frame.step_s))
+        for track, window in windows.items()
+    ]
+    owners, crowd = link(np.array(rows).reshape(-1, 4), peaks)
+
+    observations, doubted = [], []
+    spare_looks = _DOUBTFUL_CANDIDATES + len(cells) // 2
+    for face, owner, near in zip(as_sightings(peaks), owners.tolist(), crowd.tolist(), strict=True):
+        if owner >= 0:
+            track = tracks[owner]
+            observations.append(seen := Observation(face, track, near > 1))
+            if _assess(seen, track, windows[track], frame):
+                doubted.append(seen)
+        elif face.logit > _SURE_LOGIT or (face.logit > _CANDIDATE_LOGIT and spare_looks > 0):
+            spare_looks -= face.logit <= _SURE_LOGIT
+            observations.append(seen := Observation(face, None, near > 0))
+            doubted.append(seen)
+    if not doubted:
+        return observations
+
+    generic = models.generic
+    closer = verify(generic, frame.pyramid, [seen.sighting for seen in doubted])
+    for seen, verified in zip(doubted, closer, strict=True):
+        seen.verified = verified
+    real = [seen for seen in observations if seen.nearest and seen.logit > generic.keep_logit]
+    for seen in doubted:
+        if not seen.nearest and seen.logit > generic.keep_logit + 1:
+            # The verifier can pull a stray peak onto a face that is already explained.
+            face = seen.best
+            others = (other.best for other in real)
+            if not any(same_face(face.x, face.y, face.height, o.x, o.y, o.height) for o in others):
+                real.append(seen)
+    unsettled = [seen for seen in real if not seen.settled]
+    embeddings = models.embedder(frame.pyramid, [seen.best for seen in unsettled])
+    for seen, embedding in zip(unsettled, embeddings, strict=True):
+        seen.embedding = embedding
+    return real

@@ -1,0 +1,96 @@
+"""The life cycle of tracks: confirmed, occluded, lost, returned and ended."""
+
+from tracker_core.frame import Frame
+from tracker_core.identity import gallery
+from tracker_core.identity.observing import YOUNG_S
+from tracker_core.identity.recognition import earlier_self
+from tracker_core.identity.track import Track
+from tracker_core.options import TrackerOptions
+from tracker_core.results import Event, Face
+
+# An unseen face stays listed this long while something holds it, and this long after nothing does.
+HELD_S, COAST_S = 3.0, 1.0
+# Logits beyond the generic model's starting threshold: enough at once, and the frames to get there.
+_CONFIRMING_EVIDENCE = 2.5
+_TRIAL_FRAMES = 6
+
+
+class Roster:
+    """A stream's tracks, in order of id once confirmed."""
+
+    def __init__(self, options: TrackerOptions) -> None:
+        self._options = options
+        self.tracks: list[Track] = []
+        self.next_id = 1
+        self._events: list[Event] = []
+
+    def live(self) -> list[Track]:
+        return [track for track in self.tracks if track.state != "lost"]
+
+    def mark_seen(self, track: Track, evidence: float, frame: Frame) -> None:
+        if track.state == "lost":
+            self._events.append(Event("returned", track.id))
+        track.state, track.vanished = "tracked", False
+        track.seen_at = track.held_at = frame.time
+        if not track.id:
+            track.sightings += 1
+            track.evidence += evidence
+            if track.sightings > _TRIAL_FRAMES:
+                self.tracks.remove(track)
+        if track.embedded_at == frame.time and frame.time - track.attention.first_seen_s < YOUNG_S:
+            self._settle_identity(track, frame)
+
+    def _settle_identity(self, track: Track, frame: Frame) -> None:
+        if track not in self.tracks or not (track.id or track.evidence > _CONFIRMING_EVIDENCE):
+            return
+        if earlier := earlier_self(track, self.tracks, frame):
+            if track.id:
+                self._events.append(Event("ended", track.id, merged_into=earlier.id))
+            if earlier.state == "lost":
+                self._events.append(Event("returned", earlier.id))
+            looks, track.learned.gallery = track.learned.gallery, earlier.learned.gallery
+            for look in looks:
+                track.learned.gallery = gallery.with_look(track.learned.gallery, look)
+            earlier.attention.absorb(track.attention)
+            track.id, track.attention = earlier.id, earlier.attention
+            track.learned.model = earlier.learned.model
+            self.tracks.remove(earlier)
+        elif not track.id:
+            track.id, self.next_id = self.next_id, self.next_id + 1
+            self._events.append(Event("appeared", track.id))
+        self.tracks.sort(key=lambda each: each.id)
+
+    def mark_unseen(self, track: Track, frame: Frame) -> None:
+        motion = track.motion
+        track.state = "occluded"
+        track.vanished |= frame.cut
+        inside = 0 < motion.x < frame.width and 0 < motion.y < frame.height
+        overdue = frame.time - track.seen_at > HELD_S or frame.time - track.held_at > COAST_S
+        if not track.id or track.vanished or overdue or not inside:
+            self.lose(track)
+
+    def lose(self, track: Track) -> None:
+        if not track.id:
+            self.tracks.remove(track)
+            return
+        track.state = "lost"
+        track.motion.speed_x = track.motion.speed_y = 0.0
+        self._events.append(Event("lost", track.id))
+
+    def forget(self, time: float) -> None:
+        """End the lost tracks that are too old, or too many."""
+        lost = sorted((t for t in self.tracks if t.state == "lost"), key=lambda t: -t.seen_at)
+        for rank, track in enumerate(lost):
+            if rank >= self._options.max_remembered or time - track.seen_at > self._options.remember_s:
+                self.tracks.remove(track)
+                self._events.append(Event("ended", track.id, track.attention.summary(track.id)))
+
+    def report(self, frame: Frame) -> tuple[list[Face], list[Event]]:
+        """The listed faces, each credited with this frame, and the events since the last report."""
+        faces = []
+        for track in self.tracks:
+            if track.id and track.state != "lost":
+                faces.append(face := track.face())
+                track.attention.count(face, frame.time, frame.elapsed)
+        events, self._events = self._events, []
+        return faces, events

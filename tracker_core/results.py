@@ -1,0 +1,70 @@
+"""What the tracker reports. Lengths are pixels of the full frame, and angles are degrees."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(slots=True)
+class Box:
+    """Forehead to chin and cheek to cheek, from the frame's top-left corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(slots=True)
+class Pose:
+    """The likeliest of the five views, and the probability of each."""
+
+    view: str
+    posterior: dict[str, float]
+
+
+@dataclass(slots=True)
+class Angles:
+    """Positive yaw points the nose to the image's right, pitch up, and roll clockwise."""
+
+    yaw: float
+    pitch: float | None
+    roll: float | None
+
+
+@dataclass(slots=True)
+class Face:
+    id: int
+    state: Literal["tracked", "occluded"]
+    confidence: float
+    box: Box
+    pose: Pose
+    angles: Angles
+
+
+@dataclass(slots=True)
+class Summary:
+    """One face's time in the stream. Seconds in a pose and facing count only while `tracked`."""
+
+    face_id: int
+    first_seen_ms: float
+    last_seen_ms: float
+    in_view_s: float
+    facing_s: float
+    pose_s: dict[str, float]
+
+
+@dataclass(slots=True)
+class Event:
+    """`ended` carries a summary, or else the id of the earlier face that this one proved to be."""
+
+    type: Literal["appeared", "lost", "returned", "ended"]
+    face_id: int
+    summary: Summary | None = None
+    merged_into: int | None = None
+
+
+@dataclass(slots=True)
+class FrameResult:
+    faces: list[Face]
+    events: list[Event]
+    capped: bool  # a face is left out because `max_faces` are tracked already

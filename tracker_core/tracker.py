@@ -1,0 +1,205 @@
+"""The tracker of one video stream."""
+
+import math
+from typing import cast
+
+import cv2
+import numpy as np
+
+from tracker_core.appearance.mppca import Mppca
+from tracker_core.arrays import Pixels
+from tracker_core.clock import Clock
+from tracker_core.filtering.methods import METHODS
+from tracker_core.following import Follower, motion_at
+from tracker_core.frame import LONGEST_STEP_S, Frame, Window
+from tracker_core.generic.sightings import probability
+from tracker_core.identity import gallery
+from tracker_core.identity.attention import Attention
+from tracker_core.identity.linking import OVERLAP
+from tracker_core.identity.observing import Observation, observe
+from tracker_core.identity.recognition import assign
+from tracker_core.identity.roster import Roster
+from tracker_core.identity.track import Learned, Track
+from tracker_core.imaging import Pyramid
+from tracker_core.models import Models, load_models
+from tracker_core.options import TrackerOptions
+from tracker_core.results import Face, FrameResult, Summary
+from tracker_core.search.scanner import Scanner
+from tracker_core.search.windows import look_around
+from tracker_core.snapshot import Header, Snapshot, read_snapshot, take_snapshot
+
+# An image may be reduced while the smallest face looked for stays this high.
+_REDUCED_FACE_PX = 27
+_SAME_SHAPE = 0.02
+_NO_FACES = np.empty((0, 3))
+
+
+class Tracker:
+    """Finds, follows and recognises the faces in one stream. Use it from one thread at a time."""
+
+    def __init__(self, options: TrackerOptions | None = None, models: Models | None = None) -> None:
+        self.options = options or TrackerOptions()
+        self._models = models or load_models()
+        rng = np.random.default_rng(self.options.seed)
+        self.follower = Follower(METHODS[self.options.method], rng)
+        self._roster = Roster(self.options)
+        self._clock = Clock()
+        self._size = (0, 0)
+        self._scanner: Scanner | None = None
+        self._pixel_size = 0
+        self._capped = False
+
+    @property
+    def uses_colour(self) -> bool:
+        """If not, a grey image does as well and is cheaper to decode."""
+        return self.follower.method.uses_colour
+
+    @property
+    def time(self) -> float:
+        """The last frame's stream time in seconds, which never goes back."""
+        return self._clock.now or 0.0
+
+    def reduction(self, width: int, height: int) -> int:
+        """By how much (1, 2, 4 or 8) a frame of this size can be shrunk at no loss."""
+        spare = self.options.smallest_face_px(width, height) / _REDUCED_FACE_PX
+        return 1 << min(max(int(math.log2(spare)), 0), 3)
+
+    def update(
+        self, image: Pixels, time: float | None = None, full_size: tuple[int, int] | None = None
+    ) -> FrameResult:
+        """Track one frame: 8-bit grey or BGR, taken at `time` seconds or 1/fps after the last.
+
+        If the image was shrunk by `reduction`, `full_size` is its width and height before.
+        """
+        scanner, frame = self._open(image, time, full_size)
+        roster, generic = self._roster, self._models.generic
+        if roster.tracks:
+            roster.forget(frame.time)
+        windows, cells = look_around(generic, frame, roster.live())
+        cells += scanner.scan(generic, frame.pyramid, frame.step_s)
+        if windows or any(map(len, cells)):
+            observations = observe(self._models, frame, windows, cells)
+            if self.options.ignore_regions:
+                observations = [seen for seen in observations if not self._is_ignored(seen)]
+            self._step(frame, windows, observations)
+        return FrameResult(*roster.report(frame), self._capped)
+
+    def _open(
+        self, image: Pixels, time: float | None, full_size: tuple[int, int] | None
+    ) -> tuple[Scanner, Frame]:
+        if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+            raise ValueError(f"image is {image.dtype} {image.shape}; give 8-bit grey or BGR pixels")
+        now, elapsed = self._clock.tick(time, 1 / self.options.fps)
+        width, height = size = full_size or (image.shape[1], image.shape[0])
+        pixel_size = round(max(size) / max(image.shape[:2]))
+        is_grey, colour = image.ndim == 2, None
+        grey = image if is_grey else cast(Pixels, cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
+        if self.uses_colour:
+            bgr = cast(Pixels, cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)) if is_grey else image
+            colour = Pyramid(bgr, pixel_size)
+        if not self._scanner or (size, pixel_size) != (self._size, self._pixel_size):
+            self._resize(width, height)
+            self._pixel_size = pixel_size
+            self._scanner = Scanner(width, height, self.options.smallest_face_px(width, height))
+        pyramid, step_s = Pyramid(grey, pixel_size), min(elapsed, LONGEST_STEP_S)
+        motions = [track.motion for track in self._roster.tracks if track.state == "tracked"]
+        faces = np.array([(m.x, m.y, m.height) for m in motions]) if motions else _NO_FACES
+        cut = self._scanner.watch(pyramid, step_s, faces)
+        return self._scanner, Frame(pyramid, colour, width, height, now, elapsed, step_s, cut)
+
+    def _resize(self, width: int, height: int) -> None:
+        (old_width, old_height), self._size = self._size, (width, height)
+        if not self._roster.tracks or (old_width, old_height) == self._size:
+            return
+        for track in self._roster.tracks:
+            track.motion.rescale(width / old_width, height / old_height)
+        if abs(width * old_height / (height * old_width) - 1) > _SAME_SHAPE:
+            for track in self._roster.live():
+                self._roster.lose(track)
+
+    def _is_ignored(self, seen: Observation) -> bool:
+        across, down = seen.best.x / self._size[0], seen.best.y / self._size[1]
+        return any(
+            x <= across <= x + width and y <= down <= y + height
+            for x, y, width, height in self.options.ignore_regions
+        )
+
+    def _step(self, frame: Frame, windows: dict[Track, Window], observations: list[Observation]) -> None:
+        roster, start_logit = self._roster, self._models.generic.start_logit
+        matches, strangers = assign(roster.tracks, observations, frame)
+        for track, window in windows.items():
+            if track not in matches:
+                faces = (seen.sighting for seen in observations)
+                behind = any(
+                    math.hypot(face.x - window.x, face.y - window.y)
+                    < OVERLAP * max(face.height, track.motion.height)
+                    for face in faces
+                )
+                self.follower.miss(track, window, behind, frame)
+                roster.mark_unseen(track, frame)
+        room = self.options.max_faces - len(roster.live())
+        self._capped &= room <= 0
+        smallest = 0.8 * self.options.smallest_face_px(*self._size)
+        newcomers = [s for s in strangers if s.logit > start_logit - 1 and s.best.height > smallest]
+        seen_tracks = []
+        for owner, seen in [*matches.items(), *((None, seen) for seen in newcomers)]:
+            if owner not in windows:
+                room -= 1
+                if room < 0:
+                    self._capped = True
+                    continue
+            if owner:
+                self.follower.see(owner, windows.get(owner), seen, frame)
+                owner.seen_at = frame.time
+            seen_tracks.append((owner or self._start(seen, frame), seen))
+        for track, seen in seen_tracks:
+            roster.mark_seen(track, seen.logit - start_logit, frame)
+
+    def _start(self, seen: Observation, frame: Frame) -> Track:
+        motion, window = motion_at(seen, frame)
+        model = self.follower.method.new_model(self._models.initial_appearance)
+        now = frame.time
+        learned, attention = Learned(model, gallery.EMPTY), Attention(now, now)
+        track = Track(0, "tracked", motion, learned, attention, probability(seen.logit), now, now, now, now)
+        self.follower.learn(track, window, motion.take_estimate(), seen, frame)
+        self._roster.tracks.append(track)
+        return track
+
+    def faces(self) -> list[Face]:
+        """The faces listed in the last frame."""
+        return [track.face() for track in self._roster.live() if track.id]
+
+    def summaries(self) -> list[Summary]:
+        """Of every face that is listed or remembered."""
+        return [track.attention.summary(track.id) for track in self._roster.tracks if track.id]
+
+    def appearance(self, face_id: int) -> Pixels | None:
+        """A picture of the MPPCA model that a listed or remembered face has learned."""
+        for track in self._roster.tracks:
+            if track.id == face_id > 0 and isinstance(track.learned.model, Mppca):
+                return track.learned.model.picture()
+        return None
+
+    @property
+    def next_id(self) -> int:
+        return self._roster.next_id
+
+    def snapshot(self, since: float | None = None) -> Snapshot:
+        """The state as named blobs. Those unchanged after stream time `since` are None."""
+        header = Header(self._models.embedder.fingerprint, self._clock, self._size, self.next_id)
+        return take_snapshot(header, self._roster.tracks, since)
+
+    def restore(self, blobs: dict[str, bytes], next_id: int = 1) -> list[str]:
+        """Continue from a snapshot, with ids from at least `next_id`.
+
+        Returns a message for each part that was unreadable and has been left out.
+        """
+        header, tracks, problems = read_snapshot(blobs)
+        self._scanner, self._roster.tracks = None, tracks
+        self._roster.next_id = max(next_id, header.next_id if header else 1)
+        if header:
+            self._clock, self._size = header.clock, header.size
+            if header.embedder != self._models.embedder.fingerprint:
+                for track in tracks:
+                    track.learned.gallery = gallery.EMPTY
+        return problems
