@@ -3,13 +3,23 @@
 from typing import TYPE_CHECKING
 
 from tracker_core.options import Region, TrackerOptions
-from tracker_core.results import Event, Face, FrameResult, Summary
+from tracker_core.results import Ended, Event, Face, FrameResult, Summary
 
 if TYPE_CHECKING:
     from tracker_core.models import load_models
     from tracker_core.tracker import Tracker
 
-__all__ = ["Event", "Face", "FrameResult", "Region", "Summary", "Tracker", "TrackerOptions", "load_models"]
+__all__ = [
+    "Ended",
+    "Event",
+    "Face",
+    "FrameResult",
+    "Region",
+    "Summary",
+    "Tracker",
+    "TrackerOptions",
+    "load_models",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -18,7 +18,9 @@ class Clock(msgspec.Struct):
             raise ValueError(f"time is {stamp}; it must be a finite number of seconds")
         elapsed = usual_step_s
         if stamp is not None and self.last_stamp is not None:
-            elapsed = stamp - self.last_stamp if stamp > self.last_stamp + _SHORTEST_STEP_S else elapsed
+            elapsed = (
+                stamp - self.last_stamp if stamp > self.last_stamp + _SHORTEST_STEP_S else elapsed
+            )
         self.now = (stamp or 0.0) if self.now is None else self.now + elapsed
         if stamp is not None:
             self.last_stamp = float(stamp)

@@ -9,12 +9,13 @@ from tracker_core.arrays import Doubles
 from tracker_core.filtering import particles
 from tracker_core.filtering.measurement import weigh_by_generic
 from tracker_core.filtering.methods import Method
+from tracker_core.filtering.particles import POSITION, SPEED
 from tracker_core.filtering.steady import steady
 from tracker_core.filtering.views import predict_views
 from tracker_core.frame import WINDOW_FACE_PX, Frame, Window
-from tracker_core.generic.sightings import probability
+from tracker_core.generic.sightings import Sighting, probability
 from tracker_core.identity import gallery
-from tracker_core.identity.observing import Observation, is_break
+from tracker_core.identity.observing import Observation
 from tracker_core.identity.track import Motion, Track
 from tracker_core.pose import expected_yaw
 from tracker_core.search.windows import NARROW_PX, cut
@@ -27,8 +28,11 @@ _JUMP = 0.6
 _COAST_MEMORY_S = 0.35
 _CONFIDENCE_MEMORY_S = 0.2
 _HIDDEN_TEMPLATE_MEMORY_S = 0.15
-_HELD_MATCH = 0.6
-_VANISHED_MATCH = 0.45
+# A hidden head is followed while it matches this well, and nearly as well as it used to.
+_HELD_MATCH, _HELD_SLACK = 0.6, 0.3
+_TURNED_AWAY_DEGREES, _TURN_AWAY_S, _HEAD_DEPTH = 50.0, 0.3, 0.45
+# A face that is hidden by another is within this many of that one's heights.
+_BEHIND, _BEHIND_MEMORY_S = 0.45, 0.1
 _LEARNING_LOGIT = 1.0
 
 
@@ -60,7 +64,9 @@ class Follower:
     def __init__(self, method: Method, rng: np.random.Generator, perturbation: float = 0.0) -> None:
         self.method, self._rng, self._perturbation = method, rng, perturbation
 
-    def _filter(self, track: Track, window: Window, seen: Observation | None, step_s: float) -> Doubles:
+    def _filter(
+        self, track: Track, window: Window, seen: Observation | None, step_s: float
+    ) -> Doubles:
         """Eq. 2 (2008), or eq. 5 and 11 (2005). Returns the estimate as a cloud of one."""
         method, motion, model = self.method, track.motion, track.learned.model
         face = seen.sighting if seen and method.uses_generic else None
@@ -95,6 +101,7 @@ class Follower:
     def see(self, track: Track, window: Window | None, seen: Observation, frame: Frame) -> None:
         """Step a track whose face is in this frame. A track that was not live has no window."""
         face, motion = seen.sighting, track.motion
+        track.seen_at = track.held_at = frame.time
         if window and math.hypot(face.x - window.x, face.y - window.y) < _JUMP * motion.height:
             box = self._filter(track, window, seen, frame.step_s)
             self._report(motion, seen, frame.step_s)
@@ -123,7 +130,9 @@ class Follower:
         width = motion.height * face.width / face.height
         steady(motion.shown, np.array((motion.x, motion.y, width, motion.height, *angles)), step_s)
 
-    def learn(self, track: Track, window: Window, box: Doubles, seen: Observation, frame: Frame) -> None:
+    def learn(
+        self, track: Track, window: Window, box: Doubles, seen: Observation, frame: Frame
+    ) -> None:
         """Learn only from a face that the generic model trusts (2008, sec. V-A)."""
         learned = track.learned
         if seen.verified:
@@ -137,28 +146,47 @@ class Follower:
         if learned.model and trusted and not track.covered:
             learned.model.learn(window, box, track.motion.views, frame.step_s)
 
-    def miss(self, track: Track, window: Window, behind_a_face: bool, frame: Frame) -> None:
-        """Step a track whose face is not in this frame: follow its head, or else coast."""
-        motion, method, step_s = track.motion, self.method, frame.step_s
+    def miss(self, track: Track, window: Window, cover: list[Sighting], frame: Frame) -> None:
+        """Step a track whose face is not in this frame, perhaps because it is behind `cover`."""
+        motion, step_s = track.motion, frame.step_s
         track.confidence *= 1 - _blend(step_s, _CONFIDENCE_MEMORY_S)
-        before, match = motion.cloud, 0.0
-        if not behind_a_face:
-            if method.uses_template or track.learned.model:
-                self._filter(track, window, None, step_s)
-            head = template.head_patch(window, motion.x, motion.y, motion.height)
-            match = template.correlation(motion.template, head)
-            if track.state == "tracked" and match < _VANISHED_MATCH and is_break(track, match):
-                track.vanished = motion.steadiness > 0.85
-        held = match > _HELD_MATCH
-        if held:
-            motion.template += _blend(step_s, _HIDDEN_TEMPLATE_MEMORY_S) * (head - motion.template)
-        if not held or motion.cloud is before:
-            motion.cloud = before
-            before[:, :2] += step_s * before[:, 3:5]
-        motion.cloud[:, 3:5] *= 1 - _blend(step_s, _COAST_MEMORY_S)
+        followed = not cover and self._follow_head(track, window, frame)
+        if not followed:
+            motion.cloud[:, POSITION] += step_s * motion.cloud[:, SPEED]
+        motion.cloud[:, SPEED] *= 1 - _blend(step_s, _COAST_MEMORY_S)
         motion.take_estimate()
-        if held or behind_a_face:
+        if cover:
+            # As long as it has not come out, it must be behind that face, wherever that goes.
+            front = min(cover, key=lambda face: math.hypot(face.x - motion.x, face.y - motion.y))
+            way = np.array((front.x - motion.x, front.y - motion.y))
+            excess = 1 - _BEHIND * front.height / (math.hypot(*way) + 1e-9)
+            motion.cloud[:, POSITION] += way * max(excess, 0) * _blend(step_s, _BEHIND_MEMORY_S)
+            motion.take_estimate()
+        if followed or cover:
             track.held_at = frame.time
         reading = motion.shown.copy()
         reading[:2] = motion.x, motion.y
         steady(motion.shown, reading, step_s)
+
+    def _follow_head(self, track: Track, window: Window, frame: Frame) -> bool:
+        """Let the specific model carry the track. If it loses the head too, nothing changes."""
+        motion, before = track.motion, track.motion.cloud
+        if not (self.method.uses_template or track.learned.model):
+            return False
+        self._filter(track, window, None, frame.step_s)
+        head = template.head_patch(window, motion.x, motion.y, motion.height)
+        match = template.correlation(motion.template, head)
+        if match < max(_HELD_MATCH, motion.steadiness - _HELD_SLACK):
+            motion.cloud = before
+            return False
+        yaw, unseen_s = motion.shown[4], frame.time - track.seen_at
+        turning_s = min(unseen_s, _TURN_AWAY_S) - max(unseen_s - frame.step_s, 0)
+        if abs(yaw) > _TURNED_AWAY_DEGREES and turning_s > 0:
+            # A profile is at the front of its head. As it turns away, move to the head's middle.
+            shift = -math.copysign(_HEAD_DEPTH * motion.height * turning_s / _TURN_AWAY_S, yaw)
+            motion.cloud[:, particles.X] += shift
+            motion.template = template.head_patch(window, motion.x + shift, motion.y, motion.height)
+        else:
+            rate = _blend(frame.step_s, _HIDDEN_TEMPLATE_MEMORY_S)
+            motion.template += rate * (head - motion.template)
+        return True

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tracker_core.appearance.mppca import Mppca
+from tracker_core.generic.classifiers import ViewClassifiers
 from tracker_core.generic.model import GenericModel
 from tracker_core.generic.network import NetworkModel
 from tracker_core.identity.embedder import Embedder
@@ -27,4 +28,7 @@ def load_models(folder: Path = SHIPPED_WEIGHTS, generic: GenericName = "network"
     """Load the shipped weights, or a folder that `facetrack train` wrote."""
     with np.load(folder / "appearance.npz") as arrays:
         appearance = Mppca(**arrays)
-    return Models(NetworkModel(folder), Embedder(folder / "embedder.onnx"), appearance)
+    model = (
+        NetworkModel(folder) if generic == "network" else ViewClassifiers(folder / f"{generic}.npz")
+    )
+    return Models(model, Embedder(folder / "embedder.onnx"), appearance)

@@ -42,7 +42,9 @@ class TrackerOptions:
                 raise ValueError(f"{name} is {value}; it must be at least {least.get(name, 0)}")
         for region in self.ignore_regions:
             if not all(0 <= value <= 1 for value in region):
-                raise ValueError(f"region {tuple(region)} must be in fractions of the frame, 0 to 1")
+                raise ValueError(
+                    f"region {tuple(region)} must be in fractions of the frame, 0 to 1"
+                )
 
     def smallest_face_px(self, width: int, height: int) -> float:
         default = max(_DEFAULT_MIN_FACE_PX, _DEFAULT_MIN_FACE_SHARE * min(width, height))

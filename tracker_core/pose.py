@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tracker_core.arrays import Doubles, compiled
+from tracker_core.results import VIEWS
 
-VIEWS = ("full_left", "half_left", "frontal", "half_right", "full_right")
 VIEW_COUNT = len(VIEWS)
 VIEW_SPACING = 45.0
 VIEW_YAWS = VIEW_SPACING * (np.arange(VIEW_COUNT) - VIEW_COUNT // 2)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+VIEWS = ("full_left", "half_left", "frontal", "half_right", "full_right")
+
 
 @dataclass(slots=True)
 class Box:
@@ -55,9 +57,15 @@ class Summary:
 
 @dataclass(slots=True)
 class Event:
-    """`ended` carries a summary, or else the id of the earlier face that this one proved to be."""
+    type: Literal["appeared", "lost", "returned"]
+    face_id: int
 
-    type: Literal["appeared", "lost", "returned", "ended"]
+
+@dataclass(slots=True)
+class Ended:
+    """A face is forgotten, or has proved to be an earlier one, which takes over its summary."""
+
+    type: Literal["ended"]
     face_id: int
     summary: Summary | None = None
     merged_into: int | None = None
@@ -66,5 +74,5 @@ class Event:
 @dataclass(slots=True)
 class FrameResult:
     faces: list[Face]
-    events: list[Event]
+    events: list[Event | Ended]
     capped: bool  # a face is left out because `max_faces` are tracked already

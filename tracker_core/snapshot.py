@@ -7,7 +7,7 @@ needs a new version and a migration.
 
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,10 +20,11 @@ from tracker_core.filtering import particles
 from tracker_core.filtering.steady import READING_SIZE
 from tracker_core.identity import gallery
 from tracker_core.identity.track import Learned, Track
-from tracker_core.pose import VIEW_COUNT, VIEWS
+from tracker_core.pose import VIEW_COUNT
+from tracker_core.results import VIEWS
 
 FORMAT_VERSION = 1
-LEARNED_PREFIX = "learned:"
+_LEARNED_PREFIX = "learned:"
 
 Snapshot = dict[str, bytes | None]
 
@@ -69,14 +70,17 @@ def unpack(blob: bytes, kind: type[_Record]) -> _Record:
     return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
 
 
-def take_snapshot(header: Header, tracks: list[Track], since: float | None) -> Snapshot:
+def take_snapshot(
+    header: Header, tracks: list[Track], since: float | None, known: Container[str]
+) -> Snapshot:
     blobs: Snapshot = {"header": pack(header)}
     for track in tracks:
         if track.id:
             bare = msgspec.structs.replace(track, learned=_NOTHING_LEARNED)
-            changed = since is None or track.seen_at > since
+            learned = f"{_LEARNED_PREFIX}{track.id}"
+            changed = since is None or track.seen_at > since or learned not in known
             blobs[f"face:{track.id}"] = pack(bare)
-            blobs[f"{LEARNED_PREFIX}{track.id}"] = pack(track.learned) if changed else None
+            blobs[learned] = pack(track.learned) if changed else None
     return blobs
 
 
@@ -109,7 +113,7 @@ def read_snapshot(blobs: Mapping[str, bytes]) -> tuple[Header | None, list[Track
     for name, blob in blobs.items():
         if name.startswith("face:"):
             try:
-                learned = blobs.get(name.replace("face:", LEARNED_PREFIX), b"")
+                learned = blobs.get(name.replace("face:", _LEARNED_PREFIX), b"")
                 tracks.append(_read_track(blob, learned))
             except (ValueError, msgspec.DecodeError) as error:
                 problems.append(f"{name}: {error}")

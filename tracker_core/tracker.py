@@ -1,6 +1,7 @@
 """The tracker of one video stream."""
 
 import math
+from collections.abc import Container
 from typing import cast
 
 import cv2
@@ -15,15 +16,16 @@ from tracker_core.frame import LONGEST_STEP_S, Frame, Window
 from tracker_core.generic.sightings import probability
 from tracker_core.identity import gallery
 from tracker_core.identity.attention import Attention
-from tracker_core.identity.linking import OVERLAP
+from tracker_core.identity.linking import overlaps
 from tracker_core.identity.observing import Observation, observe
-from tracker_core.identity.recognition import assign
+from tracker_core.identity.recognition import assign, was_replaced
 from tracker_core.identity.roster import Roster
 from tracker_core.identity.track import Learned, Track
 from tracker_core.imaging import Pyramid
 from tracker_core.models import Models, load_models
 from tracker_core.options import TrackerOptions
 from tracker_core.results import Face, FrameResult, Summary
+from tracker_core.search.background import Background
 from tracker_core.search.scanner import Scanner
 from tracker_core.search.windows import look_around
 from tracker_core.snapshot import Header, Snapshot, read_snapshot, take_snapshot
@@ -31,6 +33,8 @@ from tracker_core.snapshot import Header, Snapshot, read_snapshot, take_snapshot
 # An image may be reduced while the smallest face looked for stays this high.
 _REDUCED_FACE_PX = 27
 _SAME_SHAPE = 0.02
+# A face is tried from this share of the smallest size, and this far under the starting logit.
+_SIZE_TOLERANCE, _TRIAL_SLACK = 0.8, 0.5
 _NO_FACES = np.empty((0, 3))
 
 
@@ -81,13 +85,18 @@ class Tracker:
             observations = observe(self._models, frame, windows, cells)
             if self.options.ignore_regions:
                 observations = [seen for seen in observations if not self._is_ignored(seen)]
-            self._step(frame, windows, observations)
+            self._step(frame, windows, observations, scanner.background)
         return FrameResult(*roster.report(frame), self._capped)
 
     def _open(
         self, image: Pixels, time: float | None, full_size: tuple[int, int] | None
     ) -> tuple[Scanner, Frame]:
-        if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+        if (
+            image.dtype != np.uint8
+            or not image.size
+            or image.ndim < 2
+            or image.shape[2:] not in ((), (3,))
+        ):
             raise ValueError(f"image is {image.dtype} {image.shape}; give 8-bit grey or BGR pixels")
         now, elapsed = self._clock.tick(time, 1 / self.options.fps)
         width, height = size = full_size or (image.shape[1], image.shape[0])
@@ -97,12 +106,14 @@ class Tracker:
         if self.uses_colour:
             bgr = cast(Pixels, cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)) if is_grey else image
             colour = Pyramid(bgr, pixel_size)
+        pyramid, step_s = Pyramid(grey, pixel_size), min(elapsed, LONGEST_STEP_S)
         if not self._scanner or (size, pixel_size) != (self._size, self._pixel_size):
             self._resize(width, height)
             self._pixel_size = pixel_size
-            self._scanner = Scanner(width, height, self.options.smallest_face_px(width, height))
-        pyramid, step_s = Pyramid(grey, pixel_size), min(elapsed, LONGEST_STEP_S)
-        motions = [track.motion for track in self._roster.tracks if track.state == "tracked"]
+            self._scanner = Scanner(
+                pyramid, width, height, self.options.smallest_face_px(width, height)
+            )
+        motions = [track.motion for track in self._roster.tracks if track.state != "lost"]
         faces = np.array([(m.x, m.y, m.height) for m in motions]) if motions else _NO_FACES
         cut = self._scanner.watch(pyramid, step_s, faces)
         return self._scanner, Frame(pyramid, colour, width, height, now, elapsed, step_s, cut)
@@ -124,43 +135,55 @@ class Tracker:
             for x, y, width, height in self.options.ignore_regions
         )
 
-    def _step(self, frame: Frame, windows: dict[Track, Window], observations: list[Observation]) -> None:
+    def _step(
+        self,
+        frame: Frame,
+        windows: dict[Track, Window],
+        observations: list[Observation],
+        background: Background,
+    ) -> None:
         roster, start_logit = self._roster, self._models.generic.start_logit
         matches, strangers = assign(roster.tracks, observations, frame)
         for track, window in windows.items():
             if track not in matches:
+                height = track.motion.height
                 faces = (seen.sighting for seen in observations)
-                behind = any(
-                    math.hypot(face.x - window.x, face.y - window.y)
-                    < OVERLAP * max(face.height, track.motion.height)
-                    for face in faces
-                )
-                self.follower.miss(track, window, behind, frame)
+                cover = [face for face in faces if overlaps(face, window.x, window.y, height)]
+                track.vanished |= frame.cut or was_replaced(track, observations)
+                track.vanished |= not cover and background.is_bare(window.x, window.y, height)
+                self.follower.miss(track, window, cover, frame)
                 roster.mark_unseen(track, frame)
+
+        smallest_px = _SIZE_TOLERANCE * self.options.smallest_face_px(*self._size)
+        arrivals: list[tuple[Track | None, Observation]] = [
+            (None, seen)
+            for seen in strangers
+            if seen.evidence(start_logit) > -_TRIAL_SLACK and seen.best.height > smallest_px
+        ]
         room = self.options.max_faces - len(roster.live())
         self._capped &= room <= 0
-        smallest = 0.8 * self.options.smallest_face_px(*self._size)
-        newcomers = [s for s in strangers if s.logit > start_logit - 1 and s.best.height > smallest]
-        seen_tracks = []
-        for owner, seen in [*matches.items(), *((None, seen) for seen in newcomers)]:
-            if owner not in windows:
-                room -= 1
-                if room < 0:
-                    self._capped = True
-                    continue
-            if owner:
-                self.follower.see(owner, windows.get(owner), seen, frame)
-                owner.seen_at = frame.time
-            seen_tracks.append((owner or self._start(seen, frame), seen))
-        for track, seen in seen_tracks:
-            roster.mark_seen(track, seen.logit - start_logit, frame)
+        stepped = []
+        for known, seen in [*matches.items(), *arrivals]:
+            room -= known not in windows
+            if known not in windows and room < 0:
+                self._capped = True
+            elif known:
+                self.follower.see(known, windows.get(known), seen, frame)
+                stepped.append((known, seen))
+            else:
+                stepped.append((self._start(seen, frame), seen))
+        # Only now, since confirming a face compares it with those that are not in this frame.
+        for track, seen in stepped:
+            roster.mark_seen(track, seen.evidence(start_logit), frame)
 
     def _start(self, seen: Observation, frame: Frame) -> Track:
         motion, window = motion_at(seen, frame)
         model = self.follower.method.new_model(self._models.initial_appearance)
         now = frame.time
         learned, attention = Learned(model, gallery.EMPTY), Attention(now, now)
-        track = Track(0, "tracked", motion, learned, attention, probability(seen.logit), now, now, now, now)
+        track = Track(
+            0, "tracked", motion, learned, attention, probability(seen.logit), now, now, now, now
+        )
         self.follower.learn(track, window, motion.take_estimate(), seen, frame)
         self._roster.tracks.append(track)
         return track
@@ -184,10 +207,14 @@ class Tracker:
     def next_id(self) -> int:
         return self._roster.next_id
 
-    def snapshot(self, since: float | None = None) -> Snapshot:
-        """The state as named blobs. Those unchanged after stream time `since` are None."""
+    def snapshot(self, since: float | None = None, known: Container[str] = ()) -> Snapshot:
+        """The state as named blobs.
+
+        To save again cheaply, give the `time` and the names of the last save: the large blobs
+        that have not changed since then come as None.
+        """
         header = Header(self._models.embedder.fingerprint, self._clock, self._size, self.next_id)
-        return take_snapshot(header, self._roster.tracks, since)
+        return take_snapshot(header, self._roster.tracks, since, known)
 
     def restore(self, blobs: dict[str, bytes], next_id: int = 1) -> list[str]:
         """Continue from a snapshot, with ids from at least `next_id`.
@@ -200,6 +227,7 @@ class Tracker:
         if header:
             self._clock, self._size = header.clock, header.size
             if header.embedder != self._models.embedder.fingerprint:
+                problems.append("galleries: they were made by other embedder weights")
                 for track in tracks:
                     track.learned.gallery = gallery.EMPTY
         return problems

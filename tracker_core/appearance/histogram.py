@@ -33,7 +33,9 @@ def _histograms(ycrcb: Pixels, x: float, y: float, step: float, boxes: Doubles) 
             column = min(max(int(centre_x + 0.8 * right * radius), 0), side - 1)
             slot = int(ycrcb[row, column, 0]) * _LUMA_BINS // 256
             for channel in (1, 2):
-                chroma = (ycrcb[row, column, channel] - 128.0) / _CHROMA_BIN_WIDTH + _CHROMA_BINS / 2
+                chroma = (
+                    ycrcb[row, column, channel] - 128.0
+                ) / _CHROMA_BIN_WIDTH + _CHROMA_BINS / 2
                 slot = slot * _CHROMA_BINS + min(max(int(chroma), 0), _CHROMA_BINS - 1)
             histograms[index, slot] += max(1 - down**2 - right**2, 0.0)
         histograms[index] /= histograms[index].sum()

@@ -105,5 +105,5 @@ class Mppca(msgspec.Struct, tag="mppca", eq=False):
         images = images - images.min(axis=2, keepdims=True)
         images *= 255 / (images.max(axis=2, keepdims=True) + 1e-12)
         tiles = images.astype(np.uint8).reshape(VIEW_COUNT, -1, PATCH_PX, PATCH_PX)
-        sheet = tiles.transpose(0, 2, 1, 3).reshape(VIEW_COUNT * PATCH_PX, -1)
+        sheet: Pixels = tiles.transpose(0, 2, 1, 3).reshape(VIEW_COUNT * PATCH_PX, -1)
         return sheet.repeat(zoom, axis=0).repeat(zoom, axis=1)

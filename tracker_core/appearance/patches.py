@@ -33,7 +33,9 @@ def _sample(pixels: Floats, x: float, y: float, step: float, boxes: Doubles, spa
                 left, right = cells[0, column], cells[0, column] + np.uint32(1)
                 start = above[left] + down * (below[left] - above[left])
                 end = above[right] + down * (below[right] - above[right])
-                patch[np.uint32(row * PATCH_PX + column)] = start + shares[0, column] * (end - start)
+                patch[np.uint32(row * PATCH_PX + column)] = start + shares[0, column] * (
+                    end - start
+                )
         total = squares = np.float32(0.0)
         for i in range(PATCH_SIZE):
             total += patch[i]

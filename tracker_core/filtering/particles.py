@@ -10,6 +10,7 @@ import numpy as np
 from tracker_core.arrays import Doubles, compiled
 
 X, Y, LOG_HEIGHT, SPEED_X, SPEED_Y, WEIGHT = range(6)  # pixels, pixels a second, probability
+POSITION, SPEED = slice(X, Y + 1), slice(SPEED_X, SPEED_Y + 1)
 COLUMNS = 6
 COUNT = 24
 

@@ -45,7 +45,7 @@ def decode_cells(cells: Floats, places: Doubles, floor: float) -> Doubles:
     `cells` is (windows, channels, rows, columns); `places` holds each window's x, y and step.
     """
     count, _, rows, columns = cells.shape
-    found = np.empty((np.sum(cells[:, FACE] > floor), CHANNELS))
+    found = np.empty((int(np.sum(cells[:, FACE] > floor)), CHANNELS))
     used = 0
     for window in range(count):
         x, y, step = places[window]

@@ -2,8 +2,7 @@
 
 import msgspec
 
-from tracker_core.pose import VIEWS
-from tracker_core.results import Face, Summary
+from tracker_core.results import VIEWS, Face, Summary
 
 FACING_DEGREES = 20.0
 # A longer gap between frames is a break in the stream, not time that the face spent in view.

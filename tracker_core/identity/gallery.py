@@ -7,7 +7,7 @@ from tracker_core.generic.layout import EMBEDDING_SIZE
 
 CAPACITY = 24
 EMPTY = np.empty((0, EMBEDDING_SIZE), np.float32)
-_SAME_LOOK = 0.93
+_SAME_LOOK = 0.95
 
 
 def with_look(gallery: Floats, embedding: Floats) -> Floats:

@@ -6,10 +6,15 @@ import numpy as np
 
 from tracker_core.arrays import Doubles, Ints, compiled
 from tracker_core.generic.layout import BOX, FACE
+from tracker_core.generic.sightings import Sighting
 
 _LARGEST_SIZE_CHANGE = 1.7
 # Two heads whose centres are nearer than this, in heights, overlap.
 OVERLAP = 0.9
+
+
+def overlaps(face: Sighting, x: float, y: float, height: float, reach: float = OVERLAP) -> bool:
+    return math.hypot(face.x - x, face.y - y) < reach * max(face.height, height)
 
 
 @compiled
@@ -28,7 +33,7 @@ def link(predictions: Doubles, peaks: Doubles) -> tuple[Ints, Ints]:
                 growth = abs(math.log(peak[BOX + 3] / height))
                 crowd[column] += distance * height < OVERLAP * max(height, peak[BOX + 3])
                 if distance < reach and growth < math.log(_LARGEST_SIZE_CHANGE):
-                    costs[row, column] = distance + growth - 0.1 * min(peak[FACE], 2.0)
+                    costs[row, column] = distance + growth - 0.25 * min(peak[FACE], 3.0)
     owners = np.full(len(peaks), -1)
     for _ in range(min(costs.shape)):
         row, column = divmod(int(costs.argmin()), len(peaks))

@@ -1,5 +1,6 @@
 """Deciding which of a frame's peaks are faces, and spending the closer looks where they matter."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,8 @@ from tracker_core.appearance.template import correlation, head_patch
 from tracker_core.arrays import Doubles, Floats
 from tracker_core.frame import Frame, Window
 from tracker_core.generic.model import verify
-from tracker_core.generic.sightings import Sighting, as_sightings, merge_cells, same_face
-from tracker_core.identity.linking import link
+from tracker_core.generic.sightings import Sighting, as_sightings, merge_cells
+from tracker_core.identity.linking import link, overlaps
 from tracker_core.identity.track import Track
 from tracker_core.models import Models
 
@@ -21,6 +22,9 @@ _TURNED_DEGREES = 5.0
 _SURE_LOGIT = 1.0
 _CANDIDATE_LOGIT = -0.7
 _DOUBTFUL_CANDIDATES = 3
+_UNEXPECTED_LOGITS, _CROWDED_LOGITS = 2.5, 3.0
+# A peak this near a better face, in heights, is its echo. One with a high logit may be nearer.
+_ECHO_REACH, _SURE_ECHO_REACH, _DISTINCT_LOGIT = 0.6, 0.4, 4.0
 # A head's look has broken when it differs from the last frame's by this much more than usual.
 _BREAK_FACTOR, _BREAK_MARGIN = 2.5, 0.1
 
@@ -44,6 +48,10 @@ class Observation:
     @property
     def logit(self) -> float:
         return (self.sighting.logit + 2 * self.best.logit) / 3
+
+    def evidence(self, start_logit: float) -> float:
+        """Toward starting a track. The edge of a head can pass for a profile beside it."""
+        return self.logit - start_logit - _CROWDED_LOGITS * self.crowded
 
 
 def is_break(track: Track, match: float) -> bool:
@@ -79,6 +87,24 @@ def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bo
     )
 
 
+def _surprise(seen: Observation, frame: Frame) -> float:
+    """The further a face is from what was expected, the more logits it takes to believe it."""
+    if not seen.nearest:
+        return _UNEXPECTED_LOGITS
+    face, motion = seen.best, seen.nearest.motion
+    x, y = motion.predicted(frame.step_s)
+    miss = math.hypot(face.x - x, face.y - y) / motion.height
+    return _UNEXPECTED_LOGITS * min(miss + abs(math.log(face.height / motion.height)), 1.0)
+
+
+def _is_echo(seen: Observation, better: list[Observation]) -> bool:
+    """Whether a peak is only another look at a face that is explained already."""
+    face = seen.best
+    reach = _SURE_ECHO_REACH if seen.logit > _DISTINCT_LOGIT else _ECHO_REACH
+    alone = seen.nearest and not seen.crowded and seen.settled
+    return not alone and any(overlaps(s.best, face.x, face.y, face.height, reach) for s in better)
+
+
 def observe(
     models: Models, frame: Frame, windows: dict[Track, Window], cells: list[Doubles]
 ) -> list[Observation]:
@@ -110,16 +136,12 @@ def observe(
     closer = verify(generic, frame.pyramid, [seen.sighting for seen in doubted])
     for seen, verified in zip(doubted, closer, strict=True):
         seen.verified = verified
-    real = [seen for seen in observations if seen.nearest and seen.logit > generic.keep_logit]
-    for seen in doubted:
-        if not seen.nearest and seen.logit > generic.keep_logit + 1:
-            # The verifier can pull a stray peak onto a face that is already explained.
-            face = seen.best
-            others = (other.best for other in real)
-            if not any(same_face(face.x, face.y, face.height, o.x, o.y, o.height) for o in others):
-                real.append(seen)
-    unsettled = [seen for seen in real if not seen.settled]
+    faces = [seen for seen in observations if seen.settled and not seen.verified]
+    for seen in sorted(doubted, key=lambda seen: (seen.settled, seen.logit), reverse=True):
+        if seen.logit > generic.keep_logit + _surprise(seen, frame) and not _is_echo(seen, faces):
+            faces.append(seen)
+    unsettled = [seen for seen in faces if not seen.settled]
     embeddings = models.embedder(frame.pyramid, [seen.best for seen in unsettled])
     for seen, embedding in zip(unsettled, embeddings, strict=True):
         seen.embedding = embedding
-    return real
+    return faces

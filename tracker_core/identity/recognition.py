@@ -7,43 +7,53 @@ from tracker_core.identity.gallery import likeness
 from tracker_core.identity.observing import Observation, is_break
 from tracker_core.identity.track import Track
 
-# The likeness that a face needs to take a track's id: with no help from position, when it comes
-# out just where the track was hidden, and when the track saw it there a frame ago.
-RETURN_LIKENESS = 0.62
-RESUME_LIKENESS = 0.30
-STAY_LIKENESS = 0.05
-_PLACE_MEMORY_S = 6.0
-_WANDER = 0.6  # heights a second, while unseen
-# What is left of position's say after a cut or a sudden change of look.
-_BROKEN_TRUST = 0.4
+# The likeness that a face needs to take a track's id: with no help from position; in the track's
+# place after a cut or a sudden change of look; where the track was hidden; and where the track
+# saw it a frame ago.
+RETURN_LIKENESS = 0.85
+BREAK_LIKENESS = 0.72
+RESUME_LIKENESS = 0.45
+STAY_LIKENESS = 0.25
+# Between rivals for one face, looks count for more than position.
+_POSITION_SAY = 0.3
+_PLACE_MEMORY_S = 5.0
+# How far from its last place an unseen face is still expected: heights, more a second, at most.
+_REACH, _WANDER, _FURTHEST = 1.1, 2.0, 2.0
 
 
 def needed_likeness(track: Track, x: float, y: float, height: float, frame: Frame) -> float:
     """For a face at this place to be a track that did not see it a frame ago."""
     motion, unseen_s = track.motion, frame.time - track.seen_at
     expected_x, expected_y = motion.predicted(frame.step_s)
-    reach = motion.height * min(0.6 + motion.spread(frame.step_s) + _WANDER * unseen_s, 1.5)
-    distance = math.hypot(x - expected_x, y - expected_y) / reach
-    growth = math.log(height / motion.height) / 0.5
-    trust = math.exp(-0.5 * (distance**2 + growth**2) - unseen_s / _PLACE_MEMORY_S)
-    if track.vanished or frame.cut:
-        trust *= _BROKEN_TRUST
-    return RETURN_LIKENESS + trust * (RESUME_LIKENESS - RETURN_LIKENESS)
+    reach = min(_REACH + motion.spread(frame.step_s) + _WANDER * unseen_s, _FURTHEST)
+    distance = math.hypot(x - expected_x, y - expected_y) / (reach * motion.height)
+    growth = math.log(height / motion.height) / math.log(2)
+    trust = math.exp(-(distance**4) - growth**4 - (unseen_s / _PLACE_MEMORY_S) ** 2)
+    left = track.vanished or frame.cut or track.state == "lost"
+    least = (
+        RETURN_LIKENESS
+        if track.vanished and unseen_s > 0.5
+        else BREAK_LIKENESS
+        if left
+        else RESUME_LIKENESS
+    )
+    return RETURN_LIKENESS + trust * (least - RETURN_LIKENESS)
 
 
-def _margin(track: Track, seen: Observation, frame: Frame) -> float:
-    """Positive if the face may be the track's."""
+def _claim(track: Track, seen: Observation, frame: Frame) -> float | None:
+    """How strong a claim the track has to a face, if it has one."""
     face, linked = seen.best, seen.nearest is track
     assert seen.embedding is not None
     if not len(track.learned.gallery):
-        return 0.01 if linked and not frame.cut else -1.0
-    needed = needed_likeness(track, face.x, face.y, face.height, frame)
+        return 0.0 if linked and not frame.cut else None
+    alike = likeness(track.learned.gallery, seen.embedding)
     if linked and track.state == "tracked":
-        if frame.cut or is_break(track, seen.match):
-            needed = RETURN_LIKENESS + _BROKEN_TRUST * (STAY_LIKENESS - RETURN_LIKENESS)
-        elif not seen.crowded:
-            needed = STAY_LIKENESS
-    return likeness(track.learned.gallery, seen.embedding) - needed
+        needed = BREAK_LIKENESS if frame.cut or is_break(track, seen.match) else STAY_LIKENESS
+        if seen.crowded and not frame.cut:  # the other head is what changed its look
+            needed = min(needed, RESUME_LIKENESS)
+    else:
+        needed = needed_likeness(track, face.x, face.y, face.height, frame)
+    return alike - _POSITION_SAY * needed if alike > needed else None
 
 
 def assign(
@@ -56,17 +66,25 @@ def assign(
         return matches, []
     pairs = [
         # An unconfirmed track must not keep a face from the known person whom it matches too.
-        (bool(track.id), margin, track, seen)
+        (bool(track.id), claim, track, seen)
         for track in tracks
         if track not in matches
         for seen in unsettled
-        if (margin := _margin(track, seen, frame)) > 0
+        if (claim := _claim(track, seen, frame)) is not None
     ]
     for _, _, track, seen in sorted(pairs, key=lambda pair: pair[:2], reverse=True):
         if track not in matches and seen in unsettled:
             matches[track] = seen
             unsettled.remove(seen)
     return matches, unsettled
+
+
+def was_replaced(track: Track, observations: list[Observation]) -> bool:
+    """Whether someone else has taken a track's very place from one frame to the next."""
+    return track.state == "tracked" and any(
+        seen.nearest is track and not seen.crowded and is_break(track, seen.match)
+        for seen in observations
+    )
 
 
 def earlier_self(young: Track, tracks: list[Track], frame: Frame) -> Track | None:
@@ -76,7 +94,7 @@ def earlier_self(young: Track, tracks: list[Track], frame: Frame) -> Track | Non
         gone_before = track.id and track.seen_at < young.attention.first_seen_s
         if gone_before and len(track.learned.gallery) and len(young.learned.gallery):
             needed = needed_likeness(track, motion.x, motion.y, motion.height, frame)
-            margin = likeness(track.learned.gallery, young.learned.gallery) - needed - 0.05
+            margin = likeness(track.learned.gallery, young.learned.gallery) - needed
             if margin > best_margin:
                 best, best_margin = track, margin
     return best

@@ -6,10 +6,10 @@ from tracker_core.identity.observing import YOUNG_S
 from tracker_core.identity.recognition import earlier_self
 from tracker_core.identity.track import Track
 from tracker_core.options import TrackerOptions
-from tracker_core.results import Event, Face
+from tracker_core.results import Ended, Event, Face
 
 # An unseen face stays listed this long while something holds it, and this long after nothing does.
-HELD_S, COAST_S = 3.0, 1.0
+HELD_S, COAST_S = 4.0, 1.0
 # Logits beyond the generic model's starting threshold: enough at once, and the frames to get there.
 _CONFIRMING_EVIDENCE = 2.5
 _TRIAL_FRAMES = 6
@@ -22,7 +22,7 @@ class Roster:
         self._options = options
         self.tracks: list[Track] = []
         self.next_id = 1
-        self._events: list[Event] = []
+        self._events: list[Event | Ended] = []
 
     def live(self) -> list[Track]:
         return [track for track in self.tracks if track.state != "lost"]
@@ -31,7 +31,6 @@ class Roster:
         if track.state == "lost":
             self._events.append(Event("returned", track.id))
         track.state, track.vanished = "tracked", False
-        track.seen_at = track.held_at = frame.time
         if not track.id:
             track.sightings += 1
             track.evidence += evidence
@@ -45,7 +44,7 @@ class Roster:
             return
         if earlier := earlier_self(track, self.tracks, frame):
             if track.id:
-                self._events.append(Event("ended", track.id, merged_into=earlier.id))
+                self._events.append(Ended("ended", track.id, merged_into=earlier.id))
             if earlier.state == "lost":
                 self._events.append(Event("returned", earlier.id))
             looks, track.learned.gallery = track.learned.gallery, earlier.learned.gallery
@@ -63,7 +62,6 @@ class Roster:
     def mark_unseen(self, track: Track, frame: Frame) -> None:
         motion = track.motion
         track.state = "occluded"
-        track.vanished |= frame.cut
         inside = 0 < motion.x < frame.width and 0 < motion.y < frame.height
         overdue = frame.time - track.seen_at > HELD_S or frame.time - track.held_at > COAST_S
         if not track.id or track.vanished or overdue or not inside:
@@ -81,11 +79,14 @@ class Roster:
         """End the lost tracks that are too old, or too many."""
         lost = sorted((t for t in self.tracks if t.state == "lost"), key=lambda t: -t.seen_at)
         for rank, track in enumerate(lost):
-            if rank >= self._options.max_remembered or time - track.seen_at > self._options.remember_s:
+            if (
+                rank >= self._options.max_remembered
+                or time - track.seen_at > self._options.remember_s
+            ):
                 self.tracks.remove(track)
-                self._events.append(Event("ended", track.id, track.attention.summary(track.id)))
+                self._events.append(Ended("ended", track.id, track.attention.summary(track.id)))
 
-    def report(self, frame: Frame) -> tuple[list[Face], list[Event]]:
+    def report(self, frame: Frame) -> tuple[list[Face], list[Event | Ended]]:
         """The listed faces, each credited with this frame, and the events since the last report."""
         faces = []
         for track in self.tracks:

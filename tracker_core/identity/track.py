@@ -10,8 +10,7 @@ from tracker_core.arrays import Doubles, Floats
 from tracker_core.filtering.methods import SpecificModel
 from tracker_core.filtering.particles import LOG_HEIGHT, SPEED_X, SPEED_Y, X, Y, estimate
 from tracker_core.identity.attention import Attention
-from tracker_core.pose import VIEWS
-from tracker_core.results import Angles, Box, Face, Pose
+from tracker_core.results import VIEWS, Angles, Box, Face, Pose
 
 # How fast a face may depart from its predicted path: heights a second, and a share of its speed.
 _DRIFT = 2.0

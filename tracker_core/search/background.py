@@ -1,50 +1,103 @@
 """What moves in the scene, and when the scene itself is replaced."""
 
 import math
+from typing import cast
 
 import cv2
 import numpy as np
 
-from tracker_core.arrays import Pixels, compiled
+from tracker_core.arrays import Doubles, Floats, Pixels, compiled
 
 _MEMORY_S = 2.0
 _CUT_CORRELATION = 0.55
+# The empty scene is known at a pixel once it has gone this long without a face over it.
+_KNOWN_S = 0.3
+# A place is bare again when it differs from the empty scene by this share of its brightness, or
+# by this share of what it did a frame ago.
+_BARE_DIFFERENCE, _BARE_DROP = 0.04, 0.4
 
 
 @compiled
 def _correlation(first: Pixels, second: Pixels) -> float:
     """Near 1 for two pictures that are alike, and also for two that are both flat."""
     a, b = first.reshape(-1), second.reshape(-1)
-    sum_a = sum_b = sum_aa = sum_bb = sum_ab = 0
+    sum_a = sum_b = sum_aa = sum_bb = sum_ab = np.int64(0)
     for i in range(len(a)):
         left, right = np.int64(a[i]), np.int64(b[i])
         sum_a, sum_b, sum_ab = sum_a + left, sum_b + right, sum_ab + left * right
         sum_aa, sum_bb = sum_aa + left * left, sum_bb + right * right
     count, noise = len(a), 4.0 * len(a)
     spread = (sum_aa - sum_a**2 / count + noise) * (sum_bb - sum_b**2 / count + noise)
-    return (sum_ab - sum_a * sum_b / count + noise) / math.sqrt(spread)
+    return float(sum_ab - sum_a * sum_b / count + noise) / math.sqrt(spread)
+
+
+@compiled
+def _cells(face: Doubles, cell_px: float, reach: float) -> tuple[slice, slice]:
+    """The rows and columns within `reach` heights of a face (x, y, height)."""
+    x, y, span = face[0] / cell_px, face[1] / cell_px, reach * face[2] / cell_px
+    rows = slice(int(max(y - span, 0)), int(max(y + span + 1, 0)))
+    return rows, slice(int(max(x - 0.8 * span, 0)), int(max(x + 0.8 * span + 1, 0)))
+
+
+@compiled
+def _learn_empty_scene(
+    scene: Floats, thumbnail: Pixels, moving: Pixels, faces: Doubles, cell_px: float, step_s: float
+) -> None:
+    """`scene` is (2, rows, columns): running means, and the seconds that each stands on.
+
+    The faces' own motion is also cleared from `moving`.
+    """
+    steps = np.full(thumbnail.shape, np.float32(step_s))
+    for face in faces:
+        steps[_cells(face, cell_px, 0.75)] = 0
+        moving[_cells(face, cell_px, 0.6)] = 0
+    means, seconds = scene[0].reshape(-1), scene[1].reshape(-1)
+    pixels, gains = thumbnail.reshape(-1), steps.reshape(-1)
+    for i in range(len(means)):
+        seconds[i] = min(seconds[i] + gains[i], np.float32(_MEMORY_S))
+        means[i] += (pixels[i] - means[i]) * gains[i] / (seconds[i] + np.float32(1e-9))
+
+
+@compiled
+def _is_bare(scene: Floats, before: Pixels, now: Pixels, face: Doubles, cell_px: float) -> bool:
+    place = _cells(face, cell_px, 0.4)
+    known = scene[1][place] >= _KNOWN_S
+    if not known.size or known.mean() < 0.5:
+        return False
+    empty = scene[0][place]
+    difference = np.sum(known * np.abs(now[place] - empty))
+    earlier = np.sum(known * np.abs(before[place] - empty))
+    return bool(difference < max(_BARE_DIFFERENCE * np.sum(known * empty), _BARE_DROP * earlier))
 
 
 class Background:
-    """A mixture of Gaussians for each pixel of a thumbnail: Wang and Ji (2005), sec. 5.2."""
+    """Models of a thumbnail of the scene, whose pixels are `cell_px` frame pixels wide."""
 
-    def __init__(self) -> None:
+    def __init__(self, thumbnail: Pixels, cell_px: float) -> None:
+        # Wang and Ji (2005), sec. 5.2.
         self._mixture = cv2.createBackgroundSubtractorMOG2(varThreshold=9, detectShadows=False)
         self._mixture.setNMixtures(3)
         self._mixture.setVarInit(6)
         self._mixture.setVarMin(2)
-        self._last: Pixels | None = None
+        self._mixture.apply(thumbnail)
+        self.cell_px = cell_px
+        self._before = self._now = thumbnail.copy()
+        self._scene = np.zeros((2, *thumbnail.shape), np.float32)
         self._usual_correlation = 1.0
 
-    def update(self, thumbnail: Pixels, elapsed_s: float) -> tuple[Pixels, bool]:
-        """The mask of moving pixels, and whether this frame follows a cut."""
-        rate = 1 - math.exp(-elapsed_s / _MEMORY_S)
-        moving = np.asarray(self._mixture.apply(thumbnail, None, rate), np.uint8)
-        last, self._last = self._last, thumbnail.copy()
-        if last is None:
-            return np.zeros_like(moving), False
-        correlation = _correlation(last, self._last)
+    def update(self, thumbnail: Pixels, faces: Doubles, step_s: float) -> tuple[Pixels, bool]:
+        """The mask of what moves besides `faces`, and whether this frame follows a cut."""
+        self._before, self._now = self._now, thumbnail.copy()
+        rate = 1 - math.exp(-step_s / _MEMORY_S)
+        moving = cast(Pixels, self._mixture.apply(self._now, None, rate))
+        _learn_empty_scene(self._scene, self._now, moving, faces, self.cell_px, step_s)
+        correlation = _correlation(self._before, self._now)
         # A camera that is swung about never correlates well, and that is no cut.
         cut = correlation < _CUT_CORRELATION * self._usual_correlation
         self._usual_correlation += 0.3 * (max(correlation, 0.0) - self._usual_correlation)
         return moving, cut
+
+    def is_bare(self, x: float, y: float, height: float) -> bool:
+        """Whether the scene behind a face shows again, which means it is gone and not hidden."""
+        face = np.array((x, y, height))
+        return _is_bare(self._scene, self._before, self._now, face, self.cell_px)

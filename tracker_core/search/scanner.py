@@ -30,7 +30,14 @@ def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
         cores = width / columns, height / rows
         size = [STRIDE * math.ceil((core / step + 2 * _TILE_MARGIN_PX) / STRIDE) for core in cores]
         tiles += [
-            ((column + 0.5) * cores[0], (row + 0.5) * cores[1], cores[0] / 2, cores[1] / 2, step, *size)
+            (
+                (column + 0.5) * cores[0],
+                (row + 0.5) * cores[1],
+                cores[0] / 2,
+                cores[1] / 2,
+                step,
+                *size,
+            )
             for row in range(rows)
             for column in range(columns)
         ]
@@ -39,14 +46,7 @@ def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
 
 
 @compiled
-def _mark_moving(
-    tiles: Doubles, stirred: Ints, moving: Pixels, cell_px: float, faces: Doubles
-) -> None:
-    """Flag the tiles with motion in them, other than that of followed `faces` (x, y, height)."""
-    for x, y, height in faces:
-        top, bottom = max((y - 0.6 * height) / cell_px, 0), max((y + 0.6 * height) / cell_px + 1, 0)
-        left, right = max((x - 0.5 * height) / cell_px, 0), max((x + 0.5 * height) / cell_px + 1, 0)
-        moving[int(top) : int(bottom), int(left) : int(right)] = 0
+def _mark_moving(tiles: Doubles, stirred: Ints, moving: Pixels, cell_px: float) -> None:
     if not moving.any():
         return
     for index, tile in enumerate(tiles):
@@ -82,19 +82,19 @@ def _choose(tiles: Doubles, stirred: Ints, waited_s: Doubles, elapsed_s: float) 
 class Scanner:
     """Scans frames of one size. Its first frame is scanned whole."""
 
-    def __init__(self, width: int, height: int, smallest_face_px: float) -> None:
+    def __init__(self, pyramid: Pyramid, width: int, height: int, smallest_face_px: float) -> None:
         self._tiles = lay_tiles(width, height, smallest_face_px)
         self._stirred = np.zeros(len(self._tiles), np.int64)
         self._waited_s = np.zeros(len(self._tiles))
-        self._smallest_face_px = smallest_face_px
-        self._background = Background()
+        self._level = max(int(math.log2(0.8 * smallest_face_px / pyramid.pixel_size)), 0)
+        cell_px = float(pyramid.pixel_size * 2**self._level)
+        self.background = Background(pyramid.level(self._level), cell_px)
         self._fresh = True
 
     def watch(self, pyramid: Pyramid, elapsed_s: float, faces: Doubles) -> bool:
         """Note what moves apart from `faces`, and return whether the frame follows a cut."""
-        level = max(int(math.log2(0.8 * self._smallest_face_px / pyramid.pixel_size)), 0)
-        moving, cut = self._background.update(pyramid.level(level), elapsed_s)
-        _mark_moving(self._tiles, self._stirred, moving, pyramid.pixel_size * 2**level, faces)
+        moving, cut = self.background.update(pyramid.level(self._level), faces, elapsed_s)
+        _mark_moving(self._tiles, self._stirred, moving, self.background.cell_px)
         return cut
 
     def scan(self, model: GenericModel, pyramid: Pyramid, elapsed_s: float) -> list[Doubles]:

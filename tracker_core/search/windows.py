@@ -32,7 +32,7 @@ def look_around(
         side = NARROW_PX if seen and motion.spread(frame.step_s) < _NARROW_SPREAD else WIDE_PX
         window = windows[track] = cut(frame, [place], side)[0]
         found = face_cells(model, window.pixels[None], [place])
-        just_missed = seen and not (len(found) and found[:, FACE].max() > 0)
+        just_missed = seen and not (len(found) and found[:, FACE].max() > 1)
         if just_missed:
             widest = cut_windows(frame.pyramid, [place], (WIDEST_PX, WIDEST_PX))
             cells.append(face_cells(model, widest, [place]))

@@ -11,7 +11,8 @@ from tracker_core.appearance.ppca import LATENT_SIZE, em_step
 from tracker_core.arrays import Floats
 from tracker_core.frame import WINDOW_FACE_PX, Window
 from tracker_core.imaging import standardise
-from tracker_core.pose import VIEW_COUNT, VIEWS, view_shares
+from tracker_core.pose import VIEW_COUNT, view_shares
+from tracker_core.results import VIEWS
 from tracker_core.training.corpus import YAW, Corpus
 from tracker_core.training.sampling import Sampler
 
@@ -23,7 +24,7 @@ _SIDE = 56
 def fit_ppca(patches: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
     """Mean, basis and noise variance."""
     covariance = np.cov(patches, rowvar=False, bias=True).astype(np.float32)
-    basis, noise = rng.standard_normal((LATENT_SIZE, len(covariance)), np.float32) / 10, 1.0
+    basis, noise = rng.standard_normal((LATENT_SIZE, len(covariance)), np.float32), 1.0
     for _ in range(_ITERATIONS):
         noise = em_step(basis, noise, basis @ covariance, float(covariance.trace()))
     return patches.mean(axis=0), basis, noise

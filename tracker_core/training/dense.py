@@ -97,7 +97,7 @@ class DenseTask:
             _mark_cells(targets[index], labels, not covered)
             places.append((centre, step))
         # A scanned tile is standardised as a whole, so a face in it can be faint or off-centre.
-        for window in windows[:: 2]:
+        for window in windows[::2]:
             window *= chance.uniform(0.3, 1.4)
             window += chance.gauss(0, 0.6)
         return windows, targets, places
@@ -124,6 +124,8 @@ class DenseTask:
             offset = complex(-right if centre.mirror else right, down) * step
             offset *= complex(math.cos(centre.turn), math.sin(centre.turn))
             height = step * layout.BOX_UNIT_PX * math.exp(min(max(log_height, -1), 1))
-            spot = centre._replace(x=centre.x + offset.real, y=centre.y + offset.imag, height=height)
+            spot = centre._replace(
+                x=centre.x + offset.real, y=centre.y + offset.imag, height=height
+            )
             if not touches_label(self._corpus.labels[spot.photo], spot.x, spot.y, height):
                 self._mistakes.add(spot, self._chance)

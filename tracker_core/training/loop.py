@@ -49,7 +49,7 @@ def fit(task: Task, folder: Path, minutes: float, report: Report) -> None:
     network = task.network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     kernels = [layer.weight for layer in network.body[1:] if isinstance(layer, nn.Conv2d)]
     others = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
-    # Muon needs far fewer steps than Adam, but takes only matrices: these share the kernels' memory.
+    # Muon needs far fewer steps than Adam, but takes only matrices: these are views of the kernels.
     matrices = [_as_matrix(kernel.detach()) for kernel in kernels]
     optimisers = [
         torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),

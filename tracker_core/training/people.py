@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from rich.progress import track
 
-from tracker_core.generic.model import GenericModel, verify
+from tracker_core.generic.model import GenericModel, cut_windows, face_cells, verify
 from tracker_core.generic.sightings import Sighting, as_sightings, merge_cells
-from tracker_core.generic.model import cut_windows, face_cells
 from tracker_core.imaging import Pyramid
 from tracker_core.training.corpus import read_grey
 
@@ -21,7 +20,9 @@ class Portrait(NamedTuple):
     face: Sighting
 
 
-def find_main_face(model: GenericModel, pyramid: Pyramid, width: int, height: int) -> Sighting | None:
+def find_main_face(
+    model: GenericModel, pyramid: Pyramid, width: int, height: int
+) -> Sighting | None:
     """The clearest face that fills a good part of a picture."""
     places = [(width / 2, height / 2, max(width, height) / span) for span in (36, 56)]
     peaks = merge_cells(face_cells(model, cut_windows(pyramid, places, (64, 64)), places))

@@ -1,0 +1,1 @@
+"""The face tracking service, its client and its command line."""

@@ -1,0 +1,184 @@
+"""The HTTP routes under /sessions."""
+
+import asyncio
+import secrets
+import time
+from typing import Annotated, Any
+
+import cv2
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
+
+from service import frames
+from service.api.access import digest, require_key
+from service.api.context import context_of
+from service.errors import BadFrame, NotFound, Refusal, TooLarge, TooManySessions
+from service.logs import log
+from service.protocol import (
+    FrameError,
+    Problem,
+    Result,
+    SessionBrief,
+    SessionCreated,
+    SessionInfo,
+    SessionOptions,
+    SessionPage,
+    Timestamp,
+    explain,
+)
+from service.stores.contract import Envelope, Record
+
+router = APIRouter(
+    prefix="/sessions",
+    tags=["sessions"],
+    responses={status: {"model": Problem} for status in (401, 403, 404, 422, 503)},
+)
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_OPTIONS = {"schema": {"$ref": "#/components/schemas/SessionOptions"}, "example": {"fps": 15}}
+
+
+def _body(content: dict[str, Any], required: bool) -> dict[str, Any]:
+    """Bodies are read by hand, to limit their size, so OpenAPI must be told of them."""
+    return {"requestBody": {"content": content, "required": required}}
+
+
+async def _read_body(request: Request, limit: int) -> bytes | int:
+    """The body, or its size as soon as that is known to pass the limit."""
+    size, chunks = int(request.headers.get("content-length", 0)), []
+    if size > limit:
+        return size
+    size = 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            return size
+    return b"".join(chunks)
+
+
+def _brief(session_id: str, record: Record) -> SessionBrief:
+    return SessionBrief(
+        id=session_id,
+        options=record.envelope.options,
+        frames=record.frames,
+        connected=record.writer == "stream",
+        expires_in_s=record.expires_in_s,
+    )
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses={413: {"model": Problem}, 429: {"model": Problem}},
+    openapi_extra=_body({"application/json": _OPTIONS}, required=False),
+)
+async def create_session(request: Request) -> SessionCreated:
+    """Start a session for one video stream. Then connect a WebSocket to its `stream_url`."""
+    context = context_of(request)
+    settings = context.settings
+    require_key(request, settings)
+    body = await _read_body(request, settings.max_options_bytes)
+    if isinstance(body, int):
+        raise TooLarge(f"options are {body:,} bytes; the limit is {settings.max_options_bytes:,}")
+    try:
+        options = SessionOptions.model_validate_json(
+            body.decode("utf-8-sig", "replace").strip() or "{}"
+        )
+    except ValidationError as error:
+        raise Refusal(explain(error)) from None
+    max_faces = options.max_faces or settings.max_faces
+    if max_faces > settings.max_faces:
+        raise Refusal(f"max_faces is {max_faces}; the limit is {settings.max_faces}")
+    options = options.model_copy(update={"max_faces": max_faces})
+
+    session_id, token = secrets.token_hex(16), secrets.token_urlsafe(32)
+    envelope = Envelope(options=options, token_hash=digest(token), created_at=time.time())
+    if not await context.sessions.store.create(session_id, envelope):
+        raise TooManySessions(f"there are {settings.max_sessions} sessions already, the limit")
+    log("session created", session=session_id, method=options.method)
+    return SessionCreated(
+        id=session_id,
+        token=token,
+        stream_url=f"/sessions/{session_id}/stream",
+        options=options,
+        expires_in_s=settings.session_ttl_s,
+    )
+
+
+@router.get("")
+async def list_sessions(
+    request: Request, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> SessionPage:
+    """Sessions in order of id. Pass `next_cursor` as `cursor` until it is null."""
+    context = context_of(request)
+    require_key(request, context.settings)
+    store = context.sessions.store
+    ids = sorted(each for each in await store.list_ids() if each > cursor)
+    page = [_brief(each, record) for each in ids[:limit] if (record := await store.read(each))]
+    return SessionPage(sessions=page, next_cursor=ids[limit - 1] if len(ids) > limit else None)
+
+
+@router.get("/{session_id}")
+async def get_session(request: Request, session_id: str) -> SessionInfo:
+    """A session's options, frame count, current faces and attention summaries."""
+    context = context_of(request)
+    brief = _brief(session_id, await context.open(request, session_id))
+    session = await context.sessions.peek(session_id)
+    faces, summaries = await session.use(lambda tracker: (tracker.faces(), tracker.summaries()))
+    brief.frames = session.frames
+    return SessionInfo(**dict(brief), faces=faces, summaries=summaries)
+
+
+@router.delete("/{session_id}", status_code=204)
+async def delete_session(request: Request, session_id: str) -> None:
+    """Close the session's stream and erase everything learned in it."""
+    context = context_of(request)
+    await context.open(request, session_id)
+    await context.sessions.delete(session_id)
+    log("session deleted", session=session_id)
+
+
+@router.post(
+    "/{session_id}/frames",
+    response_model=Result,
+    responses={409: {"model": Problem}, 413: {"model": FrameError}, 422: {"model": FrameError}},
+    openapi_extra=_body({f"image/{kind}": _BINARY for kind in ("jpeg", "png", "webp")}, True),
+)
+async def post_frame(
+    request: Request, session_id: str, timestamp_ms: Timestamp | None = None, tag: str | None = None
+) -> Response:
+    """Track one image, sent as the body: `curl --data-binary @frame.jpg`."""
+    context = context_of(request)
+    settings = context.settings
+    record = await context.open(request, session_id)
+    frames.check_tag(tag, settings)
+    body = await _read_body(request, settings.max_image_bytes)
+    image: bytes | BadFrame = (
+        frames.too_many_bytes(body, settings) if isinstance(body, int) else body
+    )
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        image = BadFrame("bad_image", "the body is a multipart form; send the image's bytes alone")
+    answer = await context.sessions.post(session_id, record.envelope, image, timestamp_ms, tag)
+    return answer_response(answer)
+
+
+def answer_response(answer: Result | FrameError) -> Response:
+    status = 200 if isinstance(answer, Result) else 413 if answer.code == "too_large" else 422
+    return Response(answer.model_dump_json(), status, media_type="application/json")
+
+
+@router.get(
+    "/{session_id}/faces/{face_id}/appearance.png",
+    response_class=Response,
+    responses={200: {"content": {"image/png": _BINARY}}},
+)
+async def get_appearance(request: Request, session_id: str, face_id: int) -> Response:
+    """What a face's model has learned: a row for each view, with its mean and five basis images."""
+    context = context_of(request)
+    await context.open(request, session_id)
+    session = await context.sessions.peek(session_id)
+    picture = await session.use(lambda tracker: tracker.appearance(face_id))
+    if picture is None:
+        raise NotFound("no such face, or the session's method is not collaborative")
+    png = (await asyncio.to_thread(cv2.imencode, ".png", picture))[1].tobytes()
+    return Response(png, media_type="image/png", headers={"Cache-Control": "no-store"})

@@ -1,0 +1,54 @@
+"""Why a request or a frame is refused."""
+
+from service.protocol import CloseCode, ErrorCode
+
+
+class BadFrame(Exception):
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Refusal(Exception):
+    """Becomes `status` over HTTP, and `close_code` on a stream."""
+
+    status = 422
+    close_code = CloseCode.OVERLOADED
+
+
+class NotAuthorised(Refusal):
+    status, close_code = 401, CloseCode.NOT_AUTHORISED
+
+
+class Foreign(Refusal):
+    status, close_code = 403, CloseCode.NOT_AUTHORISED
+
+
+class NotFound(Refusal):
+    status, close_code = 404, CloseCode.NO_SUCH_SESSION
+
+    def __init__(self, message: str = "no such session: it expired or was deleted") -> None:
+        super().__init__(message)
+
+
+class TakenOver(Refusal):
+    status, close_code = 409, CloseCode.TAKEN_OVER
+
+    def __init__(self, message: str = "a newer connection took the session over") -> None:
+        super().__init__(message)
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Idle(Refusal):
+    close_code = CloseCode.IDLE
+
+
+class TooManySessions(Refusal):
+    status = 429
+
+
+class Unavailable(Refusal):
+    status = 503

@@ -1,0 +1,158 @@
+"""Every message on the wire. The server and the Python client both use these."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictInt
+
+from tracker_core.options import SMALLEST_MIN_FACE_PX, MethodName, Region, TrackerOptions
+from tracker_core.results import Ended, Event, Face, Summary
+
+SUBPROTOCOL = "facetrack"
+TOKEN_SUBPROTOCOL_PREFIX = "bearer."
+
+ErrorCode = Literal["bad_image", "too_large", "bad_message"]
+Tag = str | StrictInt | Annotated[FiniteFloat, Field(strict=True)] | None
+# The bound is the largest whole number that JavaScript holds exactly.
+Timestamp = Annotated[float, Field(ge=-(2**53), le=2**53, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class CloseCode(IntEnum):
+    NORMAL = 1000
+    ABNORMAL = 1006
+    INTERNAL_ERROR = 1011
+    RESTARTING = 1012
+    OVERLOADED = 1013
+    NOT_AUTHORISED = 4401
+    NO_SUCH_SESSION = 4404
+    IDLE = 4408
+    TAKEN_OVER = 4409
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class IgnoredRegion(_Request):
+    """A rectangle in fractions of the frame's width and height."""
+
+    x: Fraction
+    y: Fraction
+    width: Fraction
+    height: Fraction
+
+
+class SessionOptions(_Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"delivery": "latest"}]})
+
+    method: MethodName = "collaborative"
+    delivery: Literal["every", "latest"] = Field(
+        "every", description="Answer every frame, or let a newer frame replace a waiting one."
+    )
+    fps: float = Field(30, ge=0.001, le=1000, description="Times frames that have no timestamp.")
+    min_face_px: float | None = Field(
+        None,
+        ge=SMALLEST_MIN_FACE_PX,
+        le=65_535,
+        description="By default a twentieth of the frame's shorter side, and at least 20.",
+    )
+    max_faces: int | None = Field(None, ge=1, description="By default the server's limit, 64.")
+    remember_s: float = Field(
+        30, ge=0, le=86_400, description="How long a face that left can come back under its id."
+    )
+    ignore_regions: tuple[IgnoredRegion, ...] = Field(
+        (), description="A face whose centre is in one of these is not tracked."
+    )
+    seed: int = Field(0, ge=0, le=2**53)
+
+    def for_tracker(self, max_remembered: int = 128) -> TrackerOptions:
+        chosen = self.model_dump(exclude={"delivery"}, exclude_none=True)
+        regions = tuple(Region(**region) for region in chosen.pop("ignore_regions"))
+        return TrackerOptions(**chosen, max_remembered=max_remembered, ignore_regions=regions)
+
+
+class SessionCreated(BaseModel):
+    id: str
+    token: str = Field(description="Opens this session only. It is not shown again.")
+    stream_url: str
+    options: SessionOptions
+    expires_in_s: int
+
+
+class SessionBrief(BaseModel):
+    id: str
+    options: SessionOptions
+    frames: int
+    connected: bool
+    expires_in_s: int
+
+
+class SessionInfo(SessionBrief):
+    faces: list[Face] = Field(description="As listed in the last frame.")
+    summaries: list[Summary] = Field(description="Of every face that is listed or remembered.")
+
+
+class SessionPage(BaseModel):
+    sessions: list[SessionBrief]
+    next_cursor: str | None
+
+
+class FrameMessage(_Request):
+    """A text message on the stream: a frame if it has `image`, or else a label for the next."""
+
+    timestamp_ms: Timestamp | None = None
+    tag: Tag = None
+    image: str | None = Field(None, description="Base64, or a data URL.")
+
+
+class Result(BaseModel):
+    """The answer to a frame."""
+
+    type: Literal["result"] = "result"
+    frame: int
+    timestamp_ms: float
+    tag: Tag = None
+    dropped: int = Field(0, description="Frames skipped since the previous answer.")
+    width: int
+    height: int
+    faces: list[Face]
+    events: list[Event | Ended]
+    capped: bool = Field(False, description="A face is left out because of `max_faces`.")
+
+
+class FrameError(BaseModel):
+    """The answer to a frame that cannot be used, or with no `frame` to a bad text message."""
+
+    type: Literal["error"] = "error"
+    frame: int | None
+    tag: Tag = None
+    dropped: int = 0
+    code: ErrorCode
+    message: str
+
+
+Answer = Annotated[Result | FrameError, Field(discriminator="type")]
+
+
+class Problem(BaseModel):
+    """Why an HTTP request was refused."""
+
+    detail: str
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class _HasErrors(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def explain(error: _HasErrors) -> str:
+    """One short line that names the fields at fault and repeats none of their values."""
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))[:60]}: {each['msg']}".removeprefix(": ")
+        for each in error.errors()[:3]
+    )

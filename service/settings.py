@@ -1,0 +1,90 @@
+"""Server settings. Each is the environment variable FACETRACK_<NAME>; an empty one is unset."""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import (
+    DirectoryPath,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from service.protocol import explain
+from tracker_core.options import GenericName
+
+if TYPE_CHECKING:
+    from tracker_core.models import Models
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FACETRACK_",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    workers: PositiveInt = 1
+    threads: PositiveInt = 2
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    api_key: SecretStr | None = None
+    allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    redis_url: SecretStr | None = None
+
+    generic_model: GenericName = "network"
+    model_dir: DirectoryPath | None = None
+
+    max_image_bytes: PositiveInt = 16 * 1024 * 1024
+    max_image_pixels: PositiveInt = 34_000_000
+    max_tag_chars: PositiveInt = 256
+    max_options_bytes: PositiveInt = 4096
+    max_sessions: PositiveInt = 1000
+    max_faces: PositiveInt = 64
+    max_remembered: NonNegativeInt = 128
+    session_ttl_s: PositiveInt = 3600
+    send_timeout_s: PositiveFloat = 10.0
+    idle_timeout_s: PositiveFloat = 300.0
+    max_queue_ms: PositiveFloat = 250.0
+
+    @field_validator("allowed_origins", mode="before")
+    @classmethod
+    def _split_origins(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return tuple(origin.rstrip("/").lower() for origin in value.replace(",", " ").split())
+
+    @field_validator("log_level", "generic_model", mode="before")
+    @classmethod
+    def _lower(cls, value: str) -> str:
+        return value.strip().lower()
+
+    @property
+    def max_message_bytes(self) -> int:
+        """The transport's limit: room for the largest image in base64."""
+        return self.max_image_bytes * 3 // 2 + 65_536
+
+    def load_models(self) -> "Models":
+        from tracker_core.models import SHIPPED_WEIGHTS, load_models  # a client needs no numba
+
+        return load_models(self.model_dir or SHIPPED_WEIGHTS, self.generic_model)
+
+
+def read_settings(**overrides: object) -> Settings:
+    """Overrides go through the environment, since that is all a worker process inherits."""
+    for name, value in overrides.items():
+        if value is not None:
+            os.environ[f"FACETRACK_{name.upper()}"] = str(value)
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise ValueError(f"bad FACETRACK_ setting: {explain(error)}") from None

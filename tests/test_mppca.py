@@ -1,0 +1,118 @@
+"""The fast MPPCA against the paper's dense equations."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
+
+from tests.scenes import carphone, centre
+from tracker_core import Tracker, load_models
+from tracker_core.appearance import mppca, ppca
+from tracker_core.appearance.patches import sample_patches
+from tracker_core.frame import WINDOW_FACE_PX, Window
+from tracker_core.generic.model import cut_windows
+from tracker_core.imaging import Pyramid
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def random_model(seed, size=60):
+    rng = np.random.default_rng(seed)
+    mean, basis = rng.standard_normal(size, "f"), rng.standard_normal((5, size), "f") / 3
+    return mean, basis, rng.uniform(0.05, 1), rng.standard_normal((3, size), "f")
+
+
+def covariance(basis, noise):
+    basis = basis.astype(float)
+    return noise * np.eye(basis.shape[1]) + basis.T @ basis
+
+
+def dense_step(patch, mean, basis, noise, sample_covariance, rate):
+    """Eq. 14 and 15, as printed."""
+    residual, w = patch.astype(float) - mean, basis.T.astype(float)
+    s = sample_covariance + rate * (np.outer(residual, residual) - sample_covariance)
+    m_inverse = np.linalg.inv(w.T @ w + noise * np.eye(5))
+    new_w = s @ w @ np.linalg.inv(noise * np.eye(5) + m_inverse @ w.T @ s @ w)
+    new_noise = np.trace(s - s @ w @ m_inverse @ new_w.T) / len(mean)
+    return mean + rate * residual, new_w.T, max(new_noise, ppca.NOISE_FLOOR), s
+
+
+@pytest.fixture(scope="module")
+def real_patches():
+    tracker, patches = Tracker(), []
+    for frame in carphone():
+        (face,) = tracker.update(frame).faces
+        place = (*centre(face), face.box.height / WINDOW_FACE_PX)
+        window = Window(cut_windows(Pyramid(frame[..., 1].copy()), [place], (56, 56))[0], *place)
+        patches += [*sample_patches(window, np.array([[*centre(face), np.log(face.box.height)]]))]
+    return np.array(patches)
+
+
+@given(seeds)
+def test_density_equals_the_dense_gaussian(seed):
+    mean, basis, noise, patches = random_model(seed)
+    dense = multivariate_normal(mean, covariance(basis, noise)).logpdf(patches)
+    assert ppca.log_density(patches, mean, basis, noise) == pytest.approx(dense, rel=1e-4)
+
+
+@given(seeds, st.floats(0.01, 0.9))
+def test_one_update_equals_the_dense_equations(seed, rate):
+    mean, basis, noise, patches = random_model(seed)
+    dense = dense_step(patches[0], mean, basis, noise, covariance(basis, noise), rate)
+    noise = ppca.absorb(patches[0], mean, basis, noise, rate)
+    for fast, expected in zip((mean, basis, noise), dense, strict=False):
+        assert fast == pytest.approx(expected, abs=1e-4)
+
+
+def test_many_updates_stay_near_a_model_that_keeps_the_whole_covariance(real_patches):
+    start = load_models().initial_appearance.copy()
+    mean, basis, noise = start.means[2], start.bases[2], start.noises[2]
+    dense = mean.copy(), basis.copy(), noise, covariance(basis, noise)
+    gaps = []
+    for count, patch in enumerate(real_patches, 1):
+        expected = ppca.log_density(
+            patch[None], dense[0].astype("f"), dense[1].astype("f").copy(), dense[2]
+        )
+        gaps.append(abs(ppca.log_density(patch[None], mean, basis, noise) - expected) / len(patch))
+        rate = max(1 / (count + 2), 1 / 30)
+        dense, noise = dense_step(patch, *dense, rate), ppca.absorb(patch, mean, basis, noise, rate)
+    assert mean == pytest.approx(dense[0], abs=1e-4)
+    assert np.mean(gaps) < 0.1  # nats a pixel
+
+
+def dense_terms(model, patches, views, temper):
+    densities = [
+        multivariate_normal(mean, covariance(basis, noise)).logpdf(patches)
+        for mean, basis, noise in zip(model.means, model.bases, model.noises, strict=True)
+    ]
+    return np.log(views) + temper * np.transpose(densities)
+
+
+def test_mixture_likelihood_is_equation_7(real_patches):
+    model, views = load_models().initial_appearance, np.array([0.1, 0.2, 0.4, 0.2, 0.1])
+    patches = real_patches[::20].copy()
+    fast = mppca.mixture_log_likelihood(patches, model.means, model.bases, model.noises, views)
+    dense = logsumexp(dense_terms(model, patches, views, mppca.TEMPER), axis=1)
+    assert softmax(fast) == pytest.approx(softmax(dense), abs=2e-3)
+
+
+def test_views_share_a_face_by_equation_13(real_patches):
+    model, views = load_models().initial_appearance.copy(), np.array([0.15, 0.2, 0.3, 0.2, 0.15])
+    expected = softmax(dense_terms(model, real_patches[0], views, 1 / 400))
+    mppca.online_em(
+        real_patches[:1], model.means, model.bases, model.noises, model.counts, views, 0.0
+    )
+    assert model.counts == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_face_that_never_changes_leaves_the_model_able_to_learn(real_patches):
+    start = load_models().initial_appearance.copy()
+    mean, basis, noise = start.means[2], start.bases[2], start.noises[2]
+    for _ in range(5000):
+        noise = ppca.absorb(real_patches[0], mean, basis, noise, 0.1)
+    assert noise >= ppca.NOISE_FLOOR
+    for patch in real_patches:
+        noise = ppca.absorb(patch, mean, basis, noise, 0.1)
+    assert np.linalg.norm(basis) > 1

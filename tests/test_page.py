@@ -1,0 +1,99 @@
+"""The live page and its JavaScript client, in Chromium with a fake camera."""
+
+import contextlib
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import KEY
+from tests.processes import facetrack, program
+from tests.scenes import CARPHONE, jpeg, stage
+
+expect.set_options(timeout=30_000)
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+@pytest.fixture
+def open_page(tmp_path):
+    with sync_playwright() as playwright, contextlib.ExitStack() as stack:
+
+        def opened(url, picture=None):
+            flags = [
+                "--use-fake-ui-for-media-stream",
+                "--use-fake-device-for-media-stream=device-count=0",
+            ]
+            if picture is not None:
+                (tmp_path / "camera.mjpeg").write_bytes(jpeg(picture) * 5)
+                flags[1:] = [
+                    "--use-fake-device-for-media-stream",
+                    f"--use-file-for-fake-video-capture={tmp_path}/camera.mjpeg",
+                ]
+            browser = playwright.chromium.launch(
+                executable_path=program("chromium"), args=QUIET + flags
+            )
+            page, faults = stack.enter_context(browser).new_page(), []
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("request", lambda r: r.url.startswith((url, "blob:")) or faults.append(r.url))
+            stack.callback(lambda: faults and pytest.fail(str(faults)))
+            page.goto(url)
+            return page
+
+        yield opened
+
+
+def painted_centre(page, canvas):
+    """Where the paint on a canvas is, as a fraction of its width."""
+    return page.wait_for_function(
+        """id => {
+            const canvas = document.getElementById(id);
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            let [sum, count] = [0, 0];
+            for (let i = 0; i < data.length / 4; i++) if (data[4 * i + 3]) [sum, count] = [sum + i % canvas.width, count + 1];
+            return count && sum / count / canvas.width;
+        }""",
+        arg=canvas,
+    ).json_value()
+
+
+def test_webcam_is_tracked_and_the_mirror_keeps_sides_right(open_page, keyed_server):
+    page = open_page(keyed_server.url, stage(("astronaut", 160, 180, 110, 25)))
+    page.click("#webcam")
+    expect(page.locator("#status")).to_have_text("Key needed")
+    page.fill("#key", KEY)
+    page.click("#webcam")
+    expect(page.locator("#chosen")).to_have_text("Face 1")
+    expect(page.locator("#angles")).to_have_text(re.compile(r"roll -[23]\d°"))
+    assert painted_centre(page, "overlay") == pytest.approx(0.75, abs=0.05)
+    page.uncheck("#mirror")
+    expect(page.locator("#angles")).to_have_text(re.compile(r"roll [23]\d°"))
+    assert painted_centre(page, "overlay") == pytest.approx(0.25, abs=0.05)
+    assert painted_centre(page, "appearance") == pytest.approx(0.5, abs=0.05)
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_no_camera_is_explained_and_a_rendered_video_plays(open_page, server, tmp_path):
+    page = open_page(server.url)
+    page.click("#webcam")
+    expect(page.locator("#status")).to_have_text("No camera")
+    page.set_input_files("#file", __file__)
+    expect(page.locator("#status")).to_have_text("Cannot play")
+    facetrack("track", CARPHONE, "--render", tmp_path / "rendered.mp4")
+    page.set_input_files("#file", tmp_path / "rendered.mp4")
+    expect(page.locator("#status")).to_have_text("Tracking")
+
+
+def test_no_face_and_a_lost_connection_are_shown(open_page, redis_server, start_server):
+    server = start_server(redis_url=redis_server.url)
+    page = open_page(server.url, stage())
+    page.click("#webcam")
+    expect(page.locator("#status")).to_have_text("No face")
+    server.stop(signal.SIGTERM)
+    expect(page.locator("#status")).to_have_text("Reconnecting")
+    server.start()
+    expect(page.locator("#status")).to_have_text("No face")
+    (session,) = server.http.get("/sessions").json()["sessions"]
+    server.http.delete(f"/sessions/{session['id']}")
+    expect(page.locator("#notice")).to_contain_text("no such session")
