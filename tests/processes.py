@@ -104,7 +104,9 @@ class Endpoint:
     def __init__(self, url, key=None):
         self.url = url
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=30)
+        self.http = httpx.Client(
+            base_url=url, headers=headers | {"Connection": "close"}, timeout=30
+        )
 
     def create(self, **options):
         response = self.http.post("/sessions", json=options)

@@ -42,7 +42,7 @@ def wall(size):
 
 
 def stage(*faces, size=(640, 360)):
-    """Each face is (name, x, y) or (name, x, y, height, clockwise degrees). Later ones are in front."""
+    """Faces, back to front, are (name, x, y) or (name, x, y, height, clockwise degrees)."""
     image = wall(size).copy()
     oval = np.zeros((2 * FACE_PX,) * 2, np.uint8)
     cv2.ellipse(oval, (FACE_PX, FACE_PX - 4), (46, 60), 0, 0, 360, 255, -1)

@@ -31,8 +31,14 @@ def test_a_result_has_the_documented_shape(server):
         result = json.loads(stream.recv())
     face = result.pop("faces")[0]
     assert result == {
-        "type": "result", "frame": 0, "timestamp_ms": 0, "tag": None, "dropped": 0,
-        "width": 640, "height": 360, "capped": False,
+        "type": "result",
+        "frame": 0,
+        "timestamp_ms": 0,
+        "tag": None,
+        "dropped": 0,
+        "width": 640,
+        "height": 360,
+        "capped": False,
         "events": [{"type": "appeared", "face_id": 1}, {"type": "appeared", "face_id": 2}],
     }
     assert list(face) == ["id", "state", "confidence", "box", "pose", "angles"]
@@ -134,10 +140,7 @@ def test_limits_paging_and_metrics(start_server):
         wait_for(lambda: ask(stream, FRAME) and server.metric("facetrack_faces") == 2)
         assert close_code(stream) == 4408
     assert server.metric("facetrack_errors_total") == 1
-    assert (
-        server.metric("facetrack_frames_total")
-        == server.metric("facetrack_frame_seconds_count") - 1
-    )
+    assert server.metric("facetrack_frames_total") == server.metric("facetrack_frame_seconds_count")
     with server.stream(sessions[1]) as stream:
         stream.send(bytes(220_000))
         assert close_code(stream) in (1009, 1006)  # the reset can overtake the close frame

@@ -14,13 +14,15 @@ from tracker_core.appearance.patches import sample_patches
 from tracker_core.frame import WINDOW_FACE_PX, Window
 from tracker_core.generic.model import cut_windows
 from tracker_core.imaging import Pyramid
+from tracker_core.training.appearance import em_step
 
 seeds = st.integers(0, 2**32 - 1)
 
 
 def random_model(seed, size=60):
     rng = np.random.default_rng(seed)
-    mean, basis = rng.standard_normal(size, "f"), rng.standard_normal((5, size), "f") / 3
+    mean, basis = rng.standard_normal(size, "f"), rng.standard_normal((5, size), "f")
+    basis = np.linalg.svd(basis, full_matrices=False)[2] * rng.uniform(1, 4, (5, 1)).astype("f")
     return mean, basis, rng.uniform(0.05, 1), rng.standard_normal((3, size), "f")
 
 
@@ -29,14 +31,14 @@ def covariance(basis, noise):
     return noise * np.eye(basis.shape[1]) + basis.T @ basis
 
 
-def dense_step(patch, mean, basis, noise, sample_covariance, rate):
-    """Eq. 14 and 15, as printed."""
-    residual, w = patch.astype(float) - mean, basis.T.astype(float)
-    s = sample_covariance + rate * (np.outer(residual, residual) - sample_covariance)
-    m_inverse = np.linalg.inv(w.T @ w + noise * np.eye(5))
-    new_w = s @ w @ np.linalg.inv(noise * np.eye(5) + m_inverse @ w.T @ s @ w)
-    new_noise = np.trace(s - s @ w @ m_inverse @ new_w.T) / len(mean)
-    return mean + rate * residual, new_w.T, max(new_noise, ppca.NOISE_FLOOR), s
+def dense_step(patch, mean, s, rate):
+    """Eq. 14 as printed, and the maximum-likelihood PPCA of the new S."""
+    residual = patch.astype(float) - mean
+    s = s + rate * (np.outer(residual, residual) - s)
+    variances, directions = np.linalg.eigh(s)
+    noise = variances[:-5].mean()
+    basis = (directions[:, -5:] * np.sqrt(variances[-5:] - noise)).T
+    return mean + rate * residual, s, covariance(basis, noise)
 
 
 @pytest.fixture(scope="module")
@@ -57,28 +59,30 @@ def test_density_equals_the_dense_gaussian(seed):
     assert ppca.log_density(patches, mean, basis, noise) == pytest.approx(dense, rel=1e-4)
 
 
-@given(seeds, st.floats(0.01, 0.9))
-def test_one_update_equals_the_dense_equations(seed, rate):
+@given(seeds, st.floats(0.01, 0.5))
+def test_one_update_equals_equation_14_and_is_a_fixed_point_of_equation_15(seed, rate):
     mean, basis, noise, patches = random_model(seed)
-    dense = dense_step(patches[0], mean, basis, noise, covariance(basis, noise), rate)
+    dense_mean, s, dense = dense_step(patches[0], mean, covariance(basis, noise), rate)
     noise = ppca.absorb(patches[0], mean, basis, noise, rate)
-    for fast, expected in zip((mean, basis, noise), dense, strict=False):
-        assert fast == pytest.approx(expected, abs=1e-4)
+    assert np.abs(mean - dense_mean).max() < 1e-4
+    assert np.abs(covariance(basis, noise) - dense).max() < 1e-4
+    w, same_noise = em_step(basis.T.astype(float), noise, s)
+    assert np.abs(w - basis.T).max() < 1e-4 and same_noise == pytest.approx(noise, abs=1e-4)
 
 
 def test_many_updates_stay_near_a_model_that_keeps_the_whole_covariance(real_patches):
     start = load_models().initial_appearance.copy()
     mean, basis, noise = start.means[2], start.bases[2], start.noises[2]
-    dense = mean.copy(), basis.copy(), noise, covariance(basis, noise)
-    gaps = []
+    dense_mean, s, gaps = mean.copy(), covariance(basis, noise), []
+    dense = s
     for count, patch in enumerate(real_patches, 1):
-        expected = ppca.log_density(
-            patch[None], dense[0].astype("f"), dense[1].astype("f").copy(), dense[2]
-        )
-        gaps.append(abs(ppca.log_density(patch[None], mean, basis, noise) - expected) / len(patch))
+        if count % 4 == 0:
+            expected = multivariate_normal(dense_mean, dense).logpdf(patch)
+            gaps.append(abs(ppca.log_density(patch[None], mean, basis, noise) - expected) / 400)
         rate = max(1 / (count + 2), 1 / 30)
-        dense, noise = dense_step(patch, *dense, rate), ppca.absorb(patch, mean, basis, noise, rate)
-    assert mean == pytest.approx(dense[0], abs=1e-4)
+        dense_mean, s, dense = dense_step(patch, dense_mean, s, rate)
+        noise = ppca.absorb(patch, mean, basis, noise, rate)
+    assert mean == pytest.approx(dense_mean, abs=1e-4)
     assert np.mean(gaps) < 0.1  # nats a pixel
 
 

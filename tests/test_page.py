@@ -48,9 +48,12 @@ def painted_centre(page, canvas):
     return page.wait_for_function(
         """id => {
             const canvas = document.getElementById(id);
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            const pen = canvas.getContext("2d");
+            const { data } = pen.getImageData(0, 0, canvas.width, canvas.height);
             let [sum, count] = [0, 0];
-            for (let i = 0; i < data.length / 4; i++) if (data[4 * i + 3]) [sum, count] = [sum + i % canvas.width, count + 1];
+            for (let i = 0; i < data.length / 4; i++) {
+                if (data[4 * i + 3]) [sum, count] = [sum + i % canvas.width, count + 1];
+            }
             return count && sum / count / canvas.width;
         }""",
         arg=canvas,

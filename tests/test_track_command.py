@@ -72,19 +72,21 @@ def test_a_folder_goes_in_natural_order_and_names_stay_text(tmp_path, keyed_serv
     images = {
         "=2.jpg": jpeg(pair()),
         "=10.JPG": b"broken",
-        "=11,[b].jpg": jpeg(stage()),
+        "=1,[b].jpg": jpeg(stage()),
         "._1.jpg": b"",
     }
     for name, content in images.items():
         (tmp_path / name).write_bytes(content)
     where = ["--server", keyed_server.url] * remote
-    done = facetrack("track", tmp_path, "--output", tmp_path / "o.csv", *where, api_key=KEY)
+    done = facetrack(
+        "track", tmp_path, "--fps=2", "--output", tmp_path / "o.csv", *where, api_key=KEY
+    )
     rows = list(csv.DictReader((tmp_path / "o.csv").read_text().splitlines()))
     assert [(row["tag"], row["id"], row["error"]) for row in rows] == [
+        ("'=1,[b].jpg", "", ""),
         ("'=2.jpg", "1", ""),
         ("'=2.jpg", "2", ""),
         ("'=10.JPG", "", "bad_image"),
-        ("'=11,[b].jpg", "", ""),
     ]
     assert "=10.JPG" in done.stderr and "frontal" in done.stdout
 

@@ -227,12 +227,14 @@ import gc, sys, numba
 from tracker_core import Tracker, load_models
 from tracker_core.warm_up import warm_up
 from tests.scenes import carphone, stage
+XS = range(99, -99, -6)
 def count():
     kernels = (o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher)
-    return {k.py_func.__name__: len(k.signatures) for k in kernels if k.signatures and "tracker_core" in k.py_func.__module__}
+    ours = (k for k in kernels if "tracker_core" in k.py_func.__module__)
+    return {k.py_func.__name__: len(k.signatures) for k in ours if k.signatures}
 warm_up(load_models())
 before, tracker = count(), Tracker()
-crossing = [stage(("driver", 320 - x, 175), ("astronaut", 320 + x, 185)) for x in range(99, -99, -6)]
+crossing = [stage(("driver", 320 - x, 175), ("astronaut", 320 + x, 185)) for x in XS]
 for index, frame in enumerate(carphone() + crossing + [stage()] * 40):
     tracker.update(frame, index // 2 if index < 4 else None)
     tracker.restore(tracker.snapshot()) if index == 50 else None

@@ -25,7 +25,8 @@ def write_table(path, rows):
 
 
 def write_corpus(folder):
-    photos, faces = [("photo", "split")], [["photo", "kind", "x", "y", "width", "height", "yaw", "pitch", "roll"]]
+    photos = [("photo", "split")]
+    faces = [("photo", "kind", "x", "y", "width", "height", "yaw", "pitch", "roll")]
     for index in range(15):
         cv2.imwrite(str(folder / f"{index}.jpg"), stage((NAMES[index % 3], 200 + index, 180)))
         photos.append((f"{index}.jpg", "train"))

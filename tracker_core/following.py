@@ -50,7 +50,8 @@ def motion_at(seen: Observation, frame: Frame) -> tuple[Motion, Window]:
         cloud=particles.cloud_at(face.x, face.y, face.height, 0.0, 0.0),
         views=face.views.copy(),
         shown=np.array((face.x, face.y, face.width, face.height, *angles)),
-        angle_offsets=np.nan_to_num(face.angles - seen.sighting.angles),
+        fine_angles=np.array(angles),
+        rough_angles=np.nan_to_num(seen.sighting.angles),
         template=template.head_patch(window, face.x, face.y, face.height),
         has_angles=has_angles,
     )
@@ -61,8 +62,8 @@ def motion_at(seen: Observation, frame: Frame) -> tuple[Motion, Window]:
 class Follower:
     """Steps tracks by one method. `perturbation` is the 2008 paper's test noise, in face sizes."""
 
-    def __init__(self, method: Method, rng: np.random.Generator, perturbation: float = 0.0) -> None:
-        self.method, self._rng, self._perturbation = method, rng, perturbation
+    def __init__(self, method: Method, rng: np.random.Generator) -> None:
+        self.method, self._rng, self.perturbation = method, rng, 0.0
 
     def _filter(
         self, track: Track, window: Window, seen: Observation | None, step_s: float
@@ -93,8 +94,8 @@ class Follower:
         if seen and face:
             odds = probability(seen.logit)
             motion.views = weigh_by_generic(cloud, views, guide, odds, seen.best.views)
-        if self._perturbation:
-            scale = self._perturbation * np.array((motion.height, motion.height, 1.0))
+        if self.perturbation:
+            scale = self.perturbation * np.array((motion.height, motion.height, 1.0))
             cloud[:, :3] += scale * self._rng.standard_normal(3)
         return motion.take_estimate()
 
@@ -119,14 +120,11 @@ class Follower:
 
     def _report(self, motion: Motion, seen: Observation, step_s: float) -> None:
         face = seen.sighting
-        if not self.method.uses_generic:
-            angles = motion.shown[4:].tolist()
-        elif motion.has_angles:
-            if seen.verified:
-                motion.angle_offsets = seen.verified.angles - face.angles
-            angles = (face.angles + motion.angle_offsets).tolist()
-        else:
-            angles = [expected_yaw(motion.views), 0.0, 0.0]
+        if self.method.uses_generic and not motion.has_angles:
+            motion.fine_angles[0] = expected_yaw(motion.views)
+        elif self.method.uses_generic and seen.verified:
+            motion.fine_angles, motion.rough_angles = seen.verified.angles, face.angles
+        angles = motion.fine_angles.tolist()
         width = motion.height * face.width / face.height
         steady(motion.shown, np.array((motion.x, motion.y, width, motion.height, *angles)), step_s)
 

@@ -89,9 +89,10 @@ def _read_track(face: bytes, learned: bytes) -> Track:
     track.learned = unpack(learned, Learned)
     motion, model = track.motion, track.learned.model
     # Compiled code does not check bounds, so a wrong shape must never reach it.
-    shapes = (motion.views, motion.shown, motion.angle_offsets, motion.template)
+    arrays = (motion.views, motion.shown, motion.fine_angles, motion.rough_angles, motion.template)
     whole = (
-        [array.shape for array in shapes] == [(VIEW_COUNT,), (READING_SIZE,), (3,), (PATCH_SIZE,)]
+        [array.shape for array in arrays]
+        == [(size,) for size in (VIEW_COUNT, READING_SIZE, 3, 3, PATCH_SIZE)]
         and motion.cloud.shape == (particles.COUNT, particles.COLUMNS)
         and track.learned.gallery.shape[1:] == gallery.EMPTY.shape[1:]
         and (model is None or model.is_whole())

@@ -38,6 +38,14 @@ _SIZE_TOLERANCE, _TRIAL_SLACK = 0.8, 0.5
 _NO_FACES = np.empty((0, 3))
 
 
+def _check_image(image: object) -> None:
+    if not isinstance(image, np.ndarray):
+        raise ValueError(f"image is {type(image).__name__}; give an array of 8-bit pixels")
+    shaped = image.size and image.ndim >= 2 and image.shape[2:] in ((), (3,))
+    if image.dtype != np.uint8 or not shaped:
+        raise ValueError(f"image is {image.dtype} {image.shape}; give 8-bit grey or BGR pixels")
+
+
 class Tracker:
     """Finds, follows and recognises the faces in one stream. Use it from one thread at a time."""
 
@@ -91,13 +99,7 @@ class Tracker:
     def _open(
         self, image: Pixels, time: float | None, full_size: tuple[int, int] | None
     ) -> tuple[Scanner, Frame]:
-        if (
-            image.dtype != np.uint8
-            or not image.size
-            or image.ndim < 2
-            or image.shape[2:] not in ((), (3,))
-        ):
-            raise ValueError(f"image is {image.dtype} {image.shape}; give 8-bit grey or BGR pixels")
+        _check_image(image)
         now, elapsed = self._clock.tick(time, 1 / self.options.fps)
         width, height = size = full_size or (image.shape[1], image.shape[0])
         pixel_size = round(max(size) / max(image.shape[:2]))

@@ -44,8 +44,10 @@ class Source:
 def redact(address: str) -> str:
     """Cameras take passwords before the host, in the query and even in the path: keep the host."""
     scheme, _, rest = address.partition("://")
-    before_query = re.split(r"[?&;]\w+=", rest)[0]
-    return f"{scheme}://{re.split('[/?]', before_query.rpartition('@')[2])[0]}"
+    authority = re.split("[/?#]", rest)[0]
+    # With an @ further on, what looks like the host may be the start of a password.
+    host = "..." if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
+    return f"{scheme}://{host}"
 
 
 def natural_order(path: Path) -> list[str | int]:

@@ -1,6 +1,7 @@
 """Probabilistic PCA, without ever forming a 400 x 400 matrix. Equations are Wang and Ji's (2008).
 
 A model is a mean (d,), a basis (q, d), which is the paper's W transposed, and a noise variance.
+The basis rows are orthogonal, which makes the paper's M diagonal.
 """
 
 import math
@@ -12,6 +13,7 @@ from tracker_core.arrays import Doubles, Floats, compiled
 LATENT_SIZE = 5
 # Patches have unit variance. Without a floor, a still face would shrink its model to a point.
 NOISE_FLOOR = 0.02
+_NEGLIGIBLE_VARIANCE = 1e-6
 
 
 @compiled
@@ -23,112 +25,49 @@ def _dot(first: Floats, second: Floats) -> np.float32:
 
 
 @compiled
-def _products(first: Floats, second: Floats) -> Doubles:
-    """first @ second.T; numba's own product would need SciPy at run time."""
-    products = np.empty((len(first), len(second)))
-    for i in range(len(first)):
-        for j in range(len(second)):
-            products[i, j] = _dot(first[i], second[j])
-    return products
-
-
-@compiled
-def _invert(matrix: Doubles) -> float:
-    """Invert a positive definite matrix in place, and return the log of its determinant."""
-    size, log_determinant = len(matrix), 0.0
-    for i in range(size):
-        pivot = matrix[i, i]
-        log_determinant += math.log(pivot)
-        matrix[i, i] = 1.0
-        for k in range(size):
-            matrix[i, k] /= pivot
-        for j in range(size):
-            if j != i:
-                factor, matrix[j, i] = matrix[j, i], 0.0
-                for k in range(size):
-                    matrix[j, k] -= factor * matrix[i, k]
-    return log_determinant
-
-
-@compiled
-def _latent_matrix(basis: Floats, noise: float) -> Doubles:
-    """The paper's M."""
-    m = _products(basis, basis)
-    for i in range(len(m)):
-        m[i, i] += noise
-    return m
-
-
-@compiled
 def log_density(patches: Floats, mean: Floats, basis: Floats, noise: float) -> Doubles:
     """Eq. 11 for each patch, by the Woodbury identity."""
     q, d = basis.shape
-    m_inverse = _latent_matrix(basis, noise)
-    log_det_c = _invert(m_inverse) + (d - q) * math.log(noise)
-    densities, residual, along = np.empty(len(patches)), np.empty(d, np.float32), np.empty(q)
+    m, log_det_c = np.empty(q), (d - q) * math.log(noise)
+    for i in range(q):
+        m[i] = _dot(basis[i], basis[i]) + noise
+        log_det_c += math.log(m[i])
+    densities, residual = np.empty(len(patches)), np.empty(d, np.float32)
     for index in range(len(patches)):
         for k in range(d):
             residual[k] = patches[index, k] - mean[k]
-        for i in range(q):
-            along[i] = _dot(basis[i], residual)
         distance = float(_dot(residual, residual))
         for i in range(q):
-            for j in range(q):
-                distance -= along[i] * m_inverse[i, j] * along[j]
+            distance -= _dot(basis[i], residual) ** 2 / m[i]
         densities[index] = -0.5 * (d * math.log(2 * math.pi) + log_det_c + distance / noise)
     return densities
 
 
 @compiled
-def em_step(basis: Floats, noise: float, spread: Floats, trace: float) -> float:
-    """Eq. 15: update `basis` in place and return the new noise variance.
-
-    The sample covariance S enters only as `spread`, which is (S W) transposed, and its `trace`.
-    """
-    q, d = basis.shape
-    m = _latent_matrix(basis, noise)
-    # (noise I + M^-1 W'SW)^-1 is (noise M + W'SW)^-1 M, whose inverted part is symmetric.
-    inner = _products(basis, spread)
-    for i in range(q):
-        for j in range(q):
-            inner[i, j] += noise * m[i, j]
-    _invert(inner)
-    gram, explained = _products(spread, spread), 0.0
-    basis[:] = 0.0
-    for i in range(q):
-        for j in range(q):
-            explained += gram[i, j] * inner[i, j]
-            mix = np.float32(0.0)
-            for k in range(q):
-                mix += np.float32(m[i, k] * inner[k, j])
-            for k in range(d):
-                basis[i, k] += mix * spread[j, k]
-    return max((trace - explained) / d, NOISE_FLOOR)
-
-
-@compiled
 def absorb(patch: Floats, mean: Floats, basis: Floats, noise: float, rate: float) -> float:
-    """Eq. 14 and 15 for one patch, in place; returns the new noise variance.
+    """Eq. 14, then the fixed point of eq. 15, in place. Returns the new noise variance.
 
-    The model's own covariance, noise I + W W', stands in for the previous S.
+    The model's own covariance stands in for the previous S. The new S is then a multiple of I plus
+    the outer products of q + 1 rows, so its leading eigenvectors come from their small Gram matrix.
     """
     q, d = basis.shape
-    residual = patch - mean
-    m = _latent_matrix(basis, noise)
-    spread = np.empty_like(basis)
-    trace = rate * _dot(residual, residual) + (1 - rate) * (d - q) * noise
-    for i in range(q):
-        trace += (1 - rate) * m[i, i]
-        fresh = np.float32(rate) * _dot(basis[i], residual)
-        for k in range(d):
-            spread[i, k] = fresh * residual[k]
-        for j in range(q):
-            kept = np.float32((1 - rate) * m[i, j])
-            for k in range(d):
-                spread[i, k] += kept * basis[j, k]
+    rows, gram = np.empty((q + 1, d), np.float32), np.empty((q + 1, q + 1))
     for k in range(d):
-        mean[k] += np.float32(rate) * residual[k]
-    if trace < 1.05 * d * NOISE_FLOOR:
-        # Nothing varies: steps from here on would only shrink the basis to zero, for good.
-        return noise
-    return em_step(basis, noise, spread, float(trace))
+        rows[q, k] = np.float32(math.sqrt(rate)) * (patch[k] - mean[k])
+        mean[k] += np.float32(rate) * (patch[k] - mean[k])
+    for i in range(q + 1):
+        for k in range(d if i < q else 0):
+            rows[i, k] = np.float32(math.sqrt(1 - rate)) * basis[i, k]
+        for j in range(i + 1):
+            gram[i, j] = gram[j, i] = _dot(rows[i], rows[j])
+    variances, mixes = np.linalg.eigh(gram)  # ascending
+    spilled = max(variances[0], 0.0) / (d - q)
+    for i in range(q):
+        variance = variances[q - i]
+        length = math.sqrt(1 - spilled / variance) if variance > _NEGLIGIBLE_VARIANCE else 0.0
+        basis[i] = 0.0
+        for j in range(q + 1):
+            mix = np.float32(length * mixes[j, q - i])
+            for k in range(d):
+                basis[i, k] += mix * rows[j, k]
+    return float(max((1 - rate) * noise + spilled, NOISE_FLOOR))

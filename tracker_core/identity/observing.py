@@ -14,11 +14,11 @@ from tracker_core.identity.linking import link, overlaps
 from tracker_core.identity.track import Track
 from tracker_core.models import Models
 
-VERIFY_PERIOD_S = 0.25
+VERIFY_PERIOD_S = 0.15
 EMBED_PERIOD_S = 0.5
 # A new face is embedded more often, while it may still prove to be someone known.
 YOUNG_S, _YOUNG_EMBED_PERIOD_S = 3.0, 0.15
-_TURNED_DEGREES = 5.0
+_TURNED_DEGREES = 4.0
 _SURE_LOGIT = 1.0
 _CANDIDATE_LOGIT = -0.7
 _DOUBTFUL_CANDIDATES = 3
@@ -78,7 +78,7 @@ def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bo
         or is_break(track, seen.match)
         or _due(track.embedded_at, _YOUNG_EMBED_PERIOD_S if young else EMBED_PERIOD_S, track, frame)
     )
-    turn = (face.angles + motion.angle_offsets - motion.shown[4:]).tolist()
+    turn = (face.angles - motion.rough_angles).tolist()
     return (
         not seen.settled
         or face.logit < _SURE_LOGIT

@@ -23,7 +23,8 @@ class Motion(msgspec.Struct, eq=False):
     cloud: Doubles  # see `particles`
     views: Doubles  # (5,) posterior
     shown: Doubles  # the steadied reading: see `steady`
-    angle_offsets: Doubles  # (3,) what the verifier adds to the dense model's angles
+    fine_angles: Doubles  # (3,) the verifier's latest
+    rough_angles: Doubles  # (3,) the dense model's, in that same frame
     template: Floats  # (400,)
     has_angles: bool  # the generic model regresses them
     # The cloud's mean: pixels, and pixels a second.

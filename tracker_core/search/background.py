@@ -9,7 +9,7 @@ import numpy as np
 from tracker_core.arrays import Doubles, Floats, Pixels, compiled
 
 _MEMORY_S = 2.0
-_CUT_CORRELATION = 0.55
+_CUT_CORRELATION, _CHANGED_LEVELS = 0.55, 4
 # The empty scene is known at a pixel once it has gone this long without a face over it.
 _KNOWN_S = 0.3
 # A place is bare again when it differs from the empty scene by this share of its brightness, or
@@ -94,6 +94,8 @@ class Background:
         correlation = _correlation(self._before, self._now)
         # A camera that is swung about never correlates well, and that is no cut.
         cut = correlation < _CUT_CORRELATION * self._usual_correlation
+        if cut:  # unless it is only something large that came into view
+            cut = bool(np.mean(cv2.absdiff(self._before, self._now) > _CHANGED_LEVELS) > 0.5)
         self._usual_correlation += 0.3 * (max(correlation, 0.0) - self._usual_correlation)
         return moving, cut
 

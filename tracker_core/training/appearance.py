@@ -7,8 +7,8 @@ import numpy as np
 
 from tracker_core.appearance.mppca import Mppca
 from tracker_core.appearance.patches import sample_patches
-from tracker_core.appearance.ppca import LATENT_SIZE, em_step
-from tracker_core.arrays import Floats
+from tracker_core.appearance.ppca import LATENT_SIZE, NOISE_FLOOR
+from tracker_core.arrays import Doubles, Floats
 from tracker_core.frame import WINDOW_FACE_PX, Window
 from tracker_core.imaging import standardise
 from tracker_core.pose import VIEW_COUNT, view_shares
@@ -17,17 +17,27 @@ from tracker_core.training.corpus import YAW, Corpus
 from tracker_core.training.sampling import Sampler
 
 _FACES = 30_000
-_ITERATIONS = 200
+_ITERATIONS = 1000
 _SIDE = 56
 
 
+def em_step(w: Doubles, noise: float, s: Doubles) -> tuple[Doubles, float]:
+    """Wang and Ji (2008) eq. 15 as printed, for a sample covariance `s`."""
+    identity, sw = np.eye(LATENT_SIZE), s @ w
+    m_inverse = np.linalg.inv(noise * identity + w.T @ w)
+    new_w = sw @ np.linalg.inv(noise * identity + m_inverse @ w.T @ sw)
+    return new_w, float(s.trace() - np.sum(sw @ m_inverse * new_w)) / len(s)
+
+
 def fit_ppca(patches: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
-    """Mean, basis and noise variance."""
-    covariance = np.cov(patches, rowvar=False, bias=True).astype(np.float32)
-    basis, noise = rng.standard_normal((LATENT_SIZE, len(covariance)), np.float32), 1.0
+    """Mean, orthogonal basis and noise variance."""
+    s = np.cov(patches, rowvar=False, bias=True)
+    w, noise = 0.1 * rng.standard_normal((len(s), LATENT_SIZE)), 1.0
     for _ in range(_ITERATIONS):
-        noise = em_step(basis, noise, basis @ covariance, float(covariance.trace()))
-    return patches.mean(axis=0), basis, noise
+        w, noise = em_step(w, max(noise, NOISE_FLOOR), s)
+    directions, lengths, _ = np.linalg.svd(w, full_matrices=False)
+    basis = np.ascontiguousarray((directions * lengths).T, np.float32)
+    return patches.mean(axis=0), basis, max(noise, NOISE_FLOOR)
 
 
 def fit_initial_appearance(corpus: Corpus, seed: int) -> Mppca:

@@ -161,8 +161,8 @@ class Examples:
 
 # How each is fitted, and the logits at which it starts and keeps a track.
 KINDS: dict[str, tuple[Fit, tuple[float, float]]] = {
-    "adaboost": (fit_adaboost, (4.0, -1.5)),
-    "svm": (fit_svm, (4.0, -1.5)),
+    "adaboost": (fit_adaboost, (2.5, -1.0)),
+    "svm": (fit_svm, (3.0, -1.0)),
 }
 
 
