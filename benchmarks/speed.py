@@ -107,7 +107,7 @@ def peers_ms(
     with tempfile.NamedTemporaryFile(suffix=".pickle") as file:
         pickle.dump((clip.jpegs, faces), file)
         file.flush()
-        command = [python, PEERS, file.name, *([yunet] if yunet else [])]
+        command: list[Path | str] = [python, PEERS, file.name, *([yunet] if yunet else [])]
         return dict(json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL)))
 
 

@@ -56,7 +56,7 @@ class SessionOptions(_Request):
         None,
         ge=SMALLEST_MIN_FACE_PX,
         le=65_535,
-        description="By default a twentieth of the frame's shorter side, and at least 20.",
+        description="By default from the frame's size: 30 at 640x480, 54 at 1080p.",
     )
     max_faces: int | None = Field(None, ge=1, description="By default the server's limit, 64.")
     remember_s: float = Field(

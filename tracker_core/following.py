@@ -12,13 +12,13 @@ from tracker_core.filtering.methods import Method
 from tracker_core.filtering.particles import POSITION, SPEED
 from tracker_core.filtering.steady import steady
 from tracker_core.filtering.views import predict_views
-from tracker_core.frame import WINDOW_FACE_PX, Frame, Window
+from tracker_core.frame import Frame, Window
 from tracker_core.generic.sightings import Sighting, probability
 from tracker_core.identity import gallery
-from tracker_core.identity.observing import Observation
+from tracker_core.identity.observing import Observation, is_break
 from tracker_core.identity.track import Motion, Track
 from tracker_core.pose import expected_yaw
-from tracker_core.search.windows import NARROW_PX, cut
+from tracker_core.search.windows import window_on
 
 _NO_GUIDE = (math.nan, math.nan, math.nan)
 _SIZE_DRIFT = 0.6  # of the log height, a second
@@ -29,11 +29,13 @@ _COAST_MEMORY_S = 0.35
 _CONFIDENCE_MEMORY_S = 0.2
 _HIDDEN_TEMPLATE_MEMORY_S = 0.15
 # A hidden head is followed while it matches this well, and nearly as well as it used to.
-_HELD_MATCH, _HELD_SLACK = 0.6, 0.3
-_TURNED_AWAY_DEGREES, _TURN_AWAY_S, _HEAD_DEPTH = 50.0, 0.3, 0.45
+_HELD_MATCH, _HELD_SLACK = 0.55, -0.03
+_TURNED_AWAY_DEGREES, _TURN_AWAY_S = 40.0, 0.3
+# From the middle of a profile to the middle of its head, and the head's width: in face heights.
+_HEAD_DEPTH, _HEAD_RISE, _HEAD_ASPECT = 0.55, 0.2, 0.9
 # A face that is hidden by another is within this many of that one's heights.
-_BEHIND, _BEHIND_MEMORY_S = 0.45, 0.1
-_LEARNING_LOGIT = 1.0
+_BEHIND, _BEHIND_MEMORY_S = 0.45, 0.05
+_LEARNING_LOGIT, _SIZING_LOGIT = 1.0, 6.0
 
 
 def _blend(elapsed_s: float, memory_s: float) -> float:
@@ -43,7 +45,7 @@ def _blend(elapsed_s: float, memory_s: float) -> float:
 def motion_at(seen: Observation, frame: Frame) -> tuple[Motion, Window]:
     """A motion state that starts at an observation, and a window there."""
     face = seen.best
-    window = cut(frame, [(face.x, face.y, face.height / WINDOW_FACE_PX)], NARROW_PX)[0]
+    window = window_on(face, frame)
     has_angles = not math.isnan(face.angles[0])
     angles = face.angles if has_angles else (expected_yaw(face.views), 0.0, 0.0)
     motion = Motion(
@@ -74,9 +76,12 @@ class Follower:
         by_template = method.uses_template and not face
         spread, guide = motion.spread(step_s), _NO_GUIDE
         size_spread = 0.02 + _SIZE_DRIFT * step_s if seen else _BLIND_SIZE_SPREAD
-        if face:
-            guide = (face.x, face.y, math.log(face.height))
-            size_spread = max(size_spread, abs(guide[2] - math.log(motion.height)) / 2)
+        if seen and face:
+            # A weak sighting is mostly a face half out of sight, and its box is only that half.
+            belief = min(max(seen.logit / _SIZING_LOGIT, 0.1), 1.0)
+            growth = belief * math.log(face.height / motion.height)
+            guide = (face.x, face.y, math.log(motion.height) + growth)
+            size_spread = max(size_spread, abs(growth) / 2)
         elif by_template:
             guide = (*template.locate(motion.template, window, spread), math.log(motion.height))
         if guide is not _NO_GUIDE:
@@ -106,13 +111,12 @@ class Follower:
         if window and math.hypot(face.x - window.x, face.y - window.y) < _JUMP * motion.height:
             box = self._filter(track, window, seen, frame.step_s)
             self._report(motion, seen, frame.step_s)
-            if seen.nearest is track:
+            if seen.nearest is track and track.state == "tracked":
                 motion.steadiness += 0.3 * (seen.match - motion.steadiness)
             motion.template = template.head_patch(window, motion.x, motion.y, motion.height)
         else:
             track.motion, window = motion_at(seen, frame)
-            if track.state == "tracked":
-                track.motion.steadiness = min(motion.steadiness, 0.7)
+            track.motion.steadiness = min(motion.steadiness, track.motion.steadiness)
             box = track.motion.take_estimate()
         rate = _blend(frame.step_s, _CONFIDENCE_MEMORY_S) if track.state == "tracked" else 1.0
         track.confidence += rate * (probability(seen.logit) - track.confidence)
@@ -138,29 +142,28 @@ class Follower:
             track.covered = seen.verified.clear < 0
         trusted = seen.logit > _LEARNING_LOGIT and not seen.crowded
         if seen.embedding is not None:
-            track.embedded_at = frame.time
+            track.embedded_at, track.embedded_yaw = frame.time, float(track.motion.shown[4])
             if trusted or not len(learned.gallery):
                 learned.gallery = gallery.with_look(learned.gallery, seen.embedding)
         if learned.model and trusted and not track.covered:
             learned.model.learn(window, box, track.motion.views, frame.step_s)
 
-    def miss(self, track: Track, window: Window, cover: list[Sighting], frame: Frame) -> None:
-        """Step a track whose face is not in this frame, perhaps because it is behind `cover`."""
+    def miss(self, track: Track, window: Window, front: Sighting | None, frame: Frame) -> None:
+        """Step a track whose face is not in this frame, perhaps because it is behind `front`."""
         motion, step_s = track.motion, frame.step_s
         track.confidence *= 1 - _blend(step_s, _CONFIDENCE_MEMORY_S)
-        followed = not cover and self._follow_head(track, window, frame)
+        followed = not front and self._follow_head(track, window, frame)
         if not followed:
             motion.cloud[:, POSITION] += step_s * motion.cloud[:, SPEED]
         motion.cloud[:, SPEED] *= 1 - _blend(step_s, _COAST_MEMORY_S)
         motion.take_estimate()
-        if cover:
+        if front:
             # As long as it has not come out, it must be behind that face, wherever that goes.
-            front = min(cover, key=lambda face: math.hypot(face.x - motion.x, face.y - motion.y))
             way = np.array((front.x - motion.x, front.y - motion.y))
             excess = 1 - _BEHIND * front.height / (math.hypot(*way) + 1e-9)
             motion.cloud[:, POSITION] += way * max(excess, 0) * _blend(step_s, _BEHIND_MEMORY_S)
             motion.take_estimate()
-        if followed or cover:
+        if followed:
             track.held_at = frame.time
         reading = motion.shown.copy()
         reading[:2] = motion.x, motion.y
@@ -169,21 +172,27 @@ class Follower:
     def _follow_head(self, track: Track, window: Window, frame: Frame) -> bool:
         """Let the specific model carry the track. If it loses the head too, nothing changes."""
         motion, before = track.motion, track.motion.cloud
-        if not (self.method.uses_template or track.learned.model):
+        # Once the head is let go, a later match would most likely be with the background.
+        let_go = frame.time - track.held_at > 1.01 * frame.elapsed
+        if let_go or not (self.method.uses_template or track.learned.model):
             return False
         self._filter(track, window, None, frame.step_s)
         head = template.head_patch(window, motion.x, motion.y, motion.height)
         match = template.correlation(motion.template, head)
-        if match < max(_HELD_MATCH, motion.steadiness - _HELD_SLACK):
+        if match < _HELD_MATCH or is_break(track, match + _HELD_SLACK):
             motion.cloud = before
             return False
         yaw, unseen_s = motion.shown[4], frame.time - track.seen_at
         turning_s = min(unseen_s, _TURN_AWAY_S) - max(unseen_s - frame.step_s, 0)
         if abs(yaw) > _TURNED_AWAY_DEGREES and turning_s > 0:
             # A profile is at the front of its head. As it turns away, move to the head's middle.
-            shift = -math.copysign(_HEAD_DEPTH * motion.height * turning_s / _TURN_AWAY_S, yaw)
-            motion.cloud[:, particles.X] += shift
-            motion.template = template.head_patch(window, motion.x + shift, motion.y, motion.height)
+            way = np.array((-math.copysign(_HEAD_DEPTH, yaw), -_HEAD_RISE))
+            shift = way * motion.height * turning_s / _TURN_AWAY_S
+            motion.cloud[:, POSITION] += shift
+            motion.shown[2] = max(motion.shown[2], _HEAD_ASPECT * motion.shown[3])
+            motion.template = template.head_patch(
+                window, motion.x + shift[0], motion.y + shift[1], motion.height
+            )
         else:
             rate = _blend(frame.step_s, _HIDDEN_TEMPLATE_MEMORY_S)
             motion.template += rate * (head - motion.template)

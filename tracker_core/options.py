@@ -8,8 +8,6 @@ MethodName = Literal["collaborative", "factorial", "generic", "template"]
 GenericName = Literal["network", "adaboost", "svm"]
 
 SMALLEST_MIN_FACE_PX = 12
-_DEFAULT_MIN_FACE_PX = 20
-_DEFAULT_MIN_FACE_SHARE = 1 / 20
 
 
 class Region(NamedTuple):
@@ -47,5 +45,6 @@ class TrackerOptions:
                 )
 
     def smallest_face_px(self, width: int, height: int) -> float:
-        default = max(_DEFAULT_MIN_FACE_PX, _DEFAULT_MIN_FACE_SHARE * min(width, height))
+        # 21 px at 240 lines, 30 at 480, 54 at 1080: scanning then costs less than decoding.
+        default = max(20, 11 + min(width, height) / 25)
         return self.min_face_px or default

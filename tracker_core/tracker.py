@@ -16,9 +16,8 @@ from tracker_core.frame import LONGEST_STEP_S, Frame, Window
 from tracker_core.generic.sightings import probability
 from tracker_core.identity import gallery
 from tracker_core.identity.attention import Attention
-from tracker_core.identity.linking import overlaps
 from tracker_core.identity.observing import Observation, observe
-from tracker_core.identity.recognition import assign, was_replaced
+from tracker_core.identity.recognition import assign, face_in_front, was_replaced
 from tracker_core.identity.roster import Roster
 from tracker_core.identity.track import Learned, Track
 from tracker_core.imaging import Pyramid
@@ -31,7 +30,7 @@ from tracker_core.search.windows import look_around
 from tracker_core.snapshot import Header, Snapshot, read_snapshot, take_snapshot
 
 # An image may be reduced while the smallest face looked for stays this high.
-_REDUCED_FACE_PX = 27
+_REDUCED_FACE_PX = 24
 _SAME_SHAPE = 0.02
 # A face is tried from this share of the smallest size, and this far under the starting logit.
 _SIZE_TOLERANCE, _TRIAL_SLACK = 0.8, 0.5
@@ -148,13 +147,15 @@ class Tracker:
         matches, strangers = assign(roster.tracks, observations, frame)
         for track, window in windows.items():
             if track not in matches:
+                front = face_in_front(track, window, matches)
+                track.behind = front.id if front else 0
                 height = track.motion.height
-                faces = (seen.sighting for seen in observations)
-                cover = [face for face in faces if overlaps(face, window.x, window.y, height)]
-                track.vanished |= frame.cut or was_replaced(track, observations)
-                track.vanished |= not cover and background.is_bare(window.x, window.y, height)
-                self.follower.miss(track, window, cover, frame)
-                roster.mark_unseen(track, frame)
+                bare = not front and background.is_bare(window.x, window.y, height)
+                # A quick face also leaves its place bare, and will turn up nearby.
+                blinked_out = bare and track.state == "tracked" and track.motion.is_calm()
+                track.vanished |= frame.cut or blinked_out or was_replaced(track, observations)
+                self.follower.miss(track, window, matches[front].sighting if front else None, frame)
+                roster.mark_unseen(track, bare, frame)
 
         smallest_px = _SIZE_TOLERANCE * self.options.smallest_face_px(*self._size)
         arrivals: list[tuple[Track | None, Observation]] = [
@@ -176,7 +177,7 @@ class Tracker:
                 stepped.append((self._start(seen, frame), seen))
         # Only now, since confirming a face compares it with those that are not in this frame.
         for track, seen in stepped:
-            roster.mark_seen(track, seen.evidence(start_logit), frame)
+            roster.mark_seen(track, seen, seen.evidence(start_logit), frame)
 
     def _start(self, seen: Observation, frame: Frame) -> Track:
         motion, window = motion_at(seen, frame)

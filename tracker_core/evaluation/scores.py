@@ -69,18 +69,25 @@ def is_on(box: Mark, face: Mark) -> bool:
     return abs(box.centre - face.centre) <= face.size / 2 and 0.5 <= box.size / face.size <= 2
 
 
+def _unforgiven(faces: Sequence[Mark], boxes: Sequence[Mark]) -> Sequence[Mark]:
+    """Pair boxes with faces by distance, and leave out those paired with a hidden one."""
+    if not boxes or all(face.id != HIDDEN for face in faces):
+        return boxes
+    costs = [
+        [abs(b.centre - f.centre) / f.size if is_on(b, f) else 1e3 for b in boxes] for f in faces
+    ]
+    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    forgiven = {b for f, b in pairs if faces[f].id == HIDDEN and is_on(boxes[b], faces[f])}
+    return [box for index, box in enumerate(boxes) if index not in forgiven]
+
+
 def score(truth: Marks, reported: Marks) -> Score:
     together: Counter[tuple[int, int]] = Counter()
     alone: Counter[tuple[int, int]] = Counter()
     labelled = counted = false_boxes = 0
     for faces, boxes in zip(truth, reported, strict=True):
         visible = [face for face in faces if face.id != HIDDEN]
-        kept = list(boxes)
-        for hidden in (face for face in faces if face.id == HIDDEN):
-            nearest = {min(kept, key=lambda b: abs(b.centre - f.centre)) for f in visible if kept}
-            own = {box for box in nearest if any(is_on(box, face) for face in visible)}
-            if on_it := [box for box in kept if is_on(box, hidden) and box not in own]:
-                kept.remove(on_it[0])
+        kept = _unforgiven(faces, boxes)
         labelled, counted = labelled + len(visible), counted + len(kept)
         for box in kept:
             under = [(face.id, box.id) for face in visible if is_on(box, face)]

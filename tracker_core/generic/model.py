@@ -6,15 +6,14 @@ from typing import Protocol
 import numpy as np
 
 from tracker_core.arrays import Doubles, Floats
-from tracker_core.generic.layout import CHANNELS, CROP_FACE_PX, CROP_PX
+from tracker_core.generic.layout import CROP_FACE_PX, CROP_PX
 from tracker_core.generic.sightings import Sighting, as_sightings, decode_cells
 from tracker_core.imaging import Pyramid, standardise
 
 Place = tuple[float, float, float]  # a window's centre x and y, and the step between its pixels
 
-NO_CELLS = np.empty((0, CHANNELS))
 # Cells below this logit are background.
-_CELL_FLOOR = -2.0
+CELL_FLOOR = -2.0
 
 
 class GenericModel(Protocol):
@@ -38,7 +37,7 @@ def cut_windows(pyramid: Pyramid, places: Sequence[Place], size: tuple[int, int]
 
 
 def face_cells(model: GenericModel, windows: Floats, places: Sequence[Place]) -> Doubles:
-    return decode_cells(model.score_windows(windows), np.array(places), _CELL_FLOOR)
+    return decode_cells(model.score_windows(windows), np.array(places), CELL_FLOOR)
 
 
 def verify(model: GenericModel, pyramid: Pyramid, faces: Sequence[Sighting]) -> list[Sighting]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracker_core.appearance.template import correlation, head_patch
+from tracker_core.appearance.template import correlation, head_patch, locate
 from tracker_core.arrays import Doubles, Floats
 from tracker_core.frame import Frame, Window
 from tracker_core.generic.model import verify
@@ -15,18 +15,18 @@ from tracker_core.identity.track import Track
 from tracker_core.models import Models
 
 VERIFY_PERIOD_S = 0.15
-EMBED_PERIOD_S = 0.5
+EMBED_PERIOD_S = 0.75
 # A new face is embedded more often, while it may still prove to be someone known.
-YOUNG_S, _YOUNG_EMBED_PERIOD_S = 3.0, 0.15
-_TURNED_DEGREES = 4.0
+YOUNG_S, _YOUNG_EMBED_PERIOD_S = 3.0, 0.2
+_TURNED_DEGREES, _NEW_LOOK_DEGREES = 4.0, 20.0
 _SURE_LOGIT = 1.0
-_CANDIDATE_LOGIT = -0.7
-_DOUBTFUL_CANDIDATES = 3
+_CANDIDATE_LOGIT, _HOPEFUL_LOGIT = 0.5, -1.0
 _UNEXPECTED_LOGITS, _CROWDED_LOGITS = 2.5, 3.0
 # A peak this near a better face, in heights, is its echo. One with a high logit may be nearer.
 _ECHO_REACH, _SURE_ECHO_REACH, _DISTINCT_LOGIT = 0.6, 0.4, 4.0
 # A head's look has broken when it differs from the last frame's by this much more than usual.
-_BREAK_FACTOR, _BREAK_MARGIN = 2.5, 0.1
+_BREAK_FACTOR, _BREAK_MARGIN = 2.5, 0.12
+_ALIGNED_MATCH = 0.87
 
 
 @dataclass(slots=True, eq=False)
@@ -34,8 +34,7 @@ class Observation:
     sighting: Sighting
     nearest: Track | None  # the track that position alone would give it to
     crowded: bool  # it overlaps some other track too
-    head: Floats | None = None
-    match: float = 0.0  # of `head` with the nearest track's template
+    match: float = 0.0  # of its head with the nearest track's template
     verified: Sighting | None = None
     embedding: Floats | None = None
     # Nothing casts doubt on its being `nearest`.
@@ -67,8 +66,10 @@ def _due(last_s: float, period_s: float, track: Track, frame: Frame) -> bool:
 def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bool:
     """Settle a linked observation if nothing speaks against it; return whether to verify it."""
     face, motion = seen.sighting, track.motion
-    seen.head = head_patch(window, face.x, face.y, face.height)
-    seen.match = correlation(motion.template, seen.head)
+    seen.match = correlation(motion.template, head_patch(window, face.x, face.y, face.height))
+    if seen.match < _ALIGNED_MATCH:  # perhaps only because the box is a little off
+        aligned = head_patch(window, *locate(motion.template, window, 0.5), motion.height)
+        seen.match = max(seen.match, correlation(motion.template, aligned))
     young = frame.time - track.attention.first_seen_s < YOUNG_S
     seen.settled = not (
         track.state != "tracked"
@@ -76,6 +77,7 @@ def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bo
         or seen.crowded
         or frame.cut
         or is_break(track, seen.match)
+        or abs(motion.shown[4] - track.embedded_yaw) > _NEW_LOOK_DEGREES
         or _due(track.embedded_at, _YOUNG_EMBED_PERIOD_S if young else EMBED_PERIOD_S, track, frame)
     )
     turn = (face.angles - motion.rough_angles).tolist()
@@ -87,6 +89,15 @@ def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bo
     )
 
 
+def _is_worth_a_look(
+    face: Sighting, crowded: bool, missing: list[tuple[float, float, float]]
+) -> bool:
+    """Weak peaks are many and nearly all false, except near a face that has gone missing."""
+    if face.logit > _CANDIDATE_LOGIT + _CROWDED_LOGITS * crowded:
+        return True
+    return face.logit > _HOPEFUL_LOGIT and any(overlaps(face, *place, 2.5) for place in missing)
+
+
 def _surprise(seen: Observation, frame: Frame) -> float:
     """The further a face is from what was expected, the more logits it takes to believe it."""
     if not seen.nearest:
@@ -94,7 +105,8 @@ def _surprise(seen: Observation, frame: Frame) -> float:
     face, motion = seen.best, seen.nearest.motion
     x, y = motion.predicted(frame.step_s)
     miss = math.hypot(face.x - x, face.y - y) / motion.height
-    return _UNEXPECTED_LOGITS * min(miss + abs(math.log(face.height / motion.height)), 1.0)
+    miss += abs(math.log(face.height / motion.height)) + 0.5 * (seen.nearest.state != "tracked")
+    return _UNEXPECTED_LOGITS * min(miss, 1.0)
 
 
 def _is_echo(seen: Observation, better: list[Observation]) -> bool:
@@ -118,15 +130,15 @@ def observe(
     owners, crowd = link(np.array(rows).reshape(-1, 4), peaks)
 
     observations, doubted = [], []
-    spare_looks = _DOUBTFUL_CANDIDATES + len(cells) // 2
+    linked = set(owners.tolist())
+    missing = [row[:3] for index, row in enumerate(rows) if index not in linked]
     for face, owner, near in zip(as_sightings(peaks), owners.tolist(), crowd.tolist(), strict=True):
         if owner >= 0:
             track = tracks[owner]
             observations.append(seen := Observation(face, track, near > 1))
             if _assess(seen, track, windows[track], frame):
                 doubted.append(seen)
-        elif face.logit > _SURE_LOGIT or (face.logit > _CANDIDATE_LOGIT and spare_looks > 0):
-            spare_looks -= face.logit <= _SURE_LOGIT
+        elif _is_worth_a_look(face, near > 0, missing):
             observations.append(seen := Observation(face, None, near > 0))
             doubted.append(seen)
     if not doubted:

@@ -2,7 +2,7 @@
 
 from tracker_core.frame import Frame
 from tracker_core.identity import gallery
-from tracker_core.identity.observing import YOUNG_S
+from tracker_core.identity.observing import YOUNG_S, Observation
 from tracker_core.identity.recognition import earlier_self
 from tracker_core.identity.track import Track
 from tracker_core.options import TrackerOptions
@@ -27,22 +27,22 @@ class Roster:
     def live(self) -> list[Track]:
         return [track for track in self.tracks if track.state != "lost"]
 
-    def mark_seen(self, track: Track, evidence: float, frame: Frame) -> None:
+    def mark_seen(self, track: Track, seen: Observation, evidence: float, frame: Frame) -> None:
         if track.state == "lost":
             self._events.append(Event("returned", track.id))
-        track.state, track.vanished = "tracked", False
+        track.state, track.vanished, track.behind = "tracked", False, 0
         if not track.id:
             track.sightings += 1
             track.evidence += evidence
             if track.sightings > _TRIAL_FRAMES:
                 self.tracks.remove(track)
         if track.embedded_at == frame.time and frame.time - track.attention.first_seen_s < YOUNG_S:
-            self._settle_identity(track, frame)
+            self._settle_identity(track, seen, frame)
 
-    def _settle_identity(self, track: Track, frame: Frame) -> None:
+    def _settle_identity(self, track: Track, seen: Observation, frame: Frame) -> None:
         if track not in self.tracks or not (track.id or track.evidence > _CONFIRMING_EVIDENCE):
             return
-        if earlier := earlier_self(track, self.tracks, frame):
+        if earlier := earlier_self(track, seen, self.tracks, frame):
             if track.id:
                 self._events.append(Ended("ended", track.id, merged_into=earlier.id))
             if earlier.state == "lost":
@@ -59,12 +59,12 @@ class Roster:
             self._events.append(Event("appeared", track.id))
         self.tracks.sort(key=lambda each: each.id)
 
-    def mark_unseen(self, track: Track, frame: Frame) -> None:
+    def mark_unseen(self, track: Track, left_its_place: bool, frame: Frame) -> None:
         motion = track.motion
         track.state = "occluded"
         inside = 0 < motion.x < frame.width and 0 < motion.y < frame.height
         overdue = frame.time - track.seen_at > HELD_S or frame.time - track.held_at > COAST_S
-        if not track.id or track.vanished or overdue or not inside:
+        if not track.id or track.vanished or left_its_place or overdue or not inside:
             self.lose(track)
 
     def lose(self, track: Track) -> None:
@@ -76,9 +76,12 @@ class Roster:
         self._events.append(Event("lost", track.id))
 
     def forget(self, time: float) -> None:
-        """End the lost tracks that are too old, or too many."""
+        """Keep up with the lost tracks, and end those that are too old or too many."""
         lost = sorted((t for t in self.tracks if t.state == "lost"), key=lambda t: -t.seen_at)
         for rank, track in enumerate(lost):
+            for front in self.tracks if track.behind else ():
+                if front.id == track.behind:  # it is most likely still there
+                    track.motion.x, track.motion.y = front.motion.x, front.motion.y
             if (
                 rank >= self._options.max_remembered
                 or time - track.seen_at > self._options.remember_s

@@ -15,6 +15,7 @@ from tracker_core.results import VIEWS, Angles, Box, Face, Pose
 # How fast a face may depart from its predicted path: heights a second, and a share of its speed.
 _DRIFT = 2.0
 _SPEED_DOUBT = 0.6
+_CALM_SPEED, _CALM_STEADINESS = 2.0, 0.85
 
 
 class Motion(msgspec.Struct, eq=False):
@@ -34,7 +35,7 @@ class Motion(msgspec.Struct, eq=False):
     speed_x: float = 0.0
     speed_y: float = 0.0
     # How well the template has lately matched from one frame to the next.
-    steadiness: float = 0.9
+    steadiness: float = 0.75
 
     def take_estimate(self) -> Doubles:
         """Read the cloud's mean into the fields, and return it as a cloud of one."""
@@ -50,6 +51,10 @@ class Motion(msgspec.Struct, eq=False):
         """The standard error of the prediction, in heights."""
         speed = math.hypot(self.speed_x, self.speed_y) / self.height
         return 0.04 + elapsed_s * (_DRIFT + _SPEED_DOUBT * speed)
+
+    def is_calm(self) -> bool:
+        slow = math.hypot(self.speed_x, self.speed_y) < _CALM_SPEED * self.height
+        return slow and self.steadiness > _CALM_STEADINESS
 
     def rescale(self, factor_x: float, factor_y: float) -> None:
         self.cloud[:, (X, SPEED_X)] *= factor_x
@@ -75,9 +80,10 @@ class Track(msgspec.Struct, eq=False):
     confidence: float
     # Stream times, in seconds.
     seen_at: float
-    held_at: float  # last seen, followed by its template, or behind another face
+    held_at: float  # last seen, or followed by its specific model
     verified_at: float
     embedded_at: float
+    embedded_yaw: float = 0.0
     # While unconfirmed: frames seen, and the sum of their logits beyond the starting threshold.
     sightings: int = 0
     evidence: float = 0.0
@@ -85,6 +91,8 @@ class Track(msgspec.Struct, eq=False):
     vanished: bool = False
     # The verifier last saw something over it.
     covered: bool = False
+    # The id of the face that it is hidden behind, or 0.
+    behind: int = 0
 
     def face(self) -> Face:
         x, y, width, height, yaw, pitch, roll = self.motion.shown.round(1).tolist()

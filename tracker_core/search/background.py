@@ -9,12 +9,13 @@ import numpy as np
 from tracker_core.arrays import Doubles, Floats, Pixels, compiled
 
 _MEMORY_S = 2.0
+_FACE_REACH, _HEAD_REACH = 0.4, 0.55
 _CUT_CORRELATION, _CHANGED_LEVELS = 0.55, 4
 # The empty scene is known at a pixel once it has gone this long without a face over it.
 _KNOWN_S = 0.3
 # A place is bare again when it differs from the empty scene by this share of its brightness, or
 # by this share of what it did a frame ago.
-_BARE_DIFFERENCE, _BARE_DROP = 0.04, 0.4
+_BARE_DIFFERENCE, _BARE_DROP = 0.04, 0.7
 
 
 @compiled
@@ -32,11 +33,11 @@ def _correlation(first: Pixels, second: Pixels) -> float:
 
 
 @compiled
-def _cells(face: Doubles, cell_px: float, reach: float) -> tuple[slice, slice]:
-    """The rows and columns within `reach` heights of a face (x, y, height)."""
+def _cells(face: Doubles, cell_px: float, reach: float) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right of the cells within `reach` heights of a face (x, y, height)."""
     x, y, span = face[0] / cell_px, face[1] / cell_px, reach * face[2] / cell_px
-    rows = slice(int(max(y - span, 0)), int(max(y + span + 1, 0)))
-    return rows, slice(int(max(x - 0.8 * span, 0)), int(max(x + 0.8 * span + 1, 0)))
+    top, bottom = int(max(y - span, 0)), int(max(y + span + 1, 0))
+    return top, bottom, int(max(x - 0.8 * span, 0)), int(max(x + 0.8 * span + 1, 0))
 
 
 @compiled
@@ -49,8 +50,9 @@ def _learn_empty_scene(
     """
     steps = np.full(thumbnail.shape, np.float32(step_s))
     for face in faces:
-        steps[_cells(face, cell_px, 0.75)] = 0
-        moving[_cells(face, cell_px, 0.6)] = 0
+        top, bottom, left, right = _cells(face, cell_px, _HEAD_REACH)
+        steps[top:bottom, left:right] = 0
+        moving[top:bottom, left:right] = 0
     means, seconds = scene[0].reshape(-1), scene[1].reshape(-1)
     pixels, gains = thumbnail.reshape(-1), steps.reshape(-1)
     for i in range(len(means)):
@@ -58,26 +60,14 @@ def _learn_empty_scene(
         means[i] += (pixels[i] - means[i]) * gains[i] / (seconds[i] + np.float32(1e-9))
 
 
-@compiled
-def _is_bare(scene: Floats, before: Pixels, now: Pixels, face: Doubles, cell_px: float) -> bool:
-    place = _cells(face, cell_px, 0.4)
-    known = scene[1][place] >= _KNOWN_S
-    if not known.size or known.mean() < 0.5:
-        return False
-    empty = scene[0][place]
-    difference = np.sum(known * np.abs(now[place] - empty))
-    earlier = np.sum(known * np.abs(before[place] - empty))
-    return bool(difference < max(_BARE_DIFFERENCE * np.sum(known * empty), _BARE_DROP * earlier))
-
-
 class Background:
     """Models of a thumbnail of the scene, whose pixels are `cell_px` frame pixels wide."""
 
     def __init__(self, thumbnail: Pixels, cell_px: float) -> None:
         # Wang and Ji (2005), sec. 5.2.
-        self._mixture = cv2.createBackgroundSubtractorMOG2(varThreshold=9, detectShadows=False)
+        self._mixture = cv2.createBackgroundSubtractorMOG2(varThreshold=16, detectShadows=False)
         self._mixture.setNMixtures(3)
-        self._mixture.setVarInit(6)
+        self._mixture.setVarInit(4)
         self._mixture.setVarMin(2)
         self._mixture.apply(thumbnail)
         self.cell_px = cell_px
@@ -102,4 +92,19 @@ class Background:
     def is_bare(self, x: float, y: float, height: float) -> bool:
         """Whether the scene behind a face shows again, which means it is gone and not hidden."""
         face = np.array((x, y, height))
-        return _is_bare(self._scene, self._before, self._now, face, self.cell_px)
+        bounds = (_cells(face, self.cell_px, reach) for reach in (_FACE_REACH, _HEAD_REACH))
+        inner, head = (np.s_[top:bottom, left:right] for top, bottom, left, right in bounds)
+        now, empty = self._now[inner].astype(np.float32), self._scene[0][inner]
+        known = self._scene[1][inner] >= _KNOWN_S
+        if (
+            known.sum() > known.size / 2
+            and abs(now - empty)[known].mean() < _BARE_DIFFERENCE * now.mean()
+        ):
+            return True
+        # Where the scene was never seen empty, the best guess is that it goes on as around the head.
+        hole = np.zeros_like(self._now)
+        hole[head] = 1
+        if hole.all() or not now.size or min(hole.shape) < 2:
+            return False
+        guess = np.where(known, empty, cv2.inpaint(self._before, hole, 2, cv2.INPAINT_NS)[inner])
+        return bool(abs(now - guess).sum() < _BARE_DROP * abs(self._before[inner] - guess).sum())

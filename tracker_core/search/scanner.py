@@ -1,24 +1,33 @@
 """Finding new faces: the pyramid is cut into tiles, and each frame pays for only a few."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from tracker_core.arrays import Doubles, Ints, Pixels, compiled
+from tracker_core.arrays import Doubles, Pixels, compiled
 from tracker_core.generic.layout import STRIDE
 from tracker_core.generic.model import GenericModel, cut_windows, face_cells
 from tracker_core.imaging import Pyramid
 from tracker_core.search.background import Background
 
 # The smallest face looked for is this high at the finest level; each level covers an octave.
-_SCANNED_FACE_PX = 17.5
+_SCANNED_FACE_PX = 17.0
 _TILE_CORE_PX, _TILE_MARGIN_PX = 112, 8
 # How often a tile is scanned when something moves in it, and when nothing does.
-MOVING_PERIOD_S, STILL_PERIOD_S = 0.2, 4.0
+MOVING_PERIOD_S, STILL_PERIOD_S = 0.24, 5.0
+
+# In scanned pixels: how far a face's centre can be from its motion, and the height of a followed
+# face whose hair and torso cannot hide one of this level's size, since that one is further away.
+_MOTION_REACH_PX, _DWARFING_PX = 16, 70
 
 # Columns of the tile table: the centre and reach in frame pixels, the step, the size as scanned.
 _X, _Y, _REACH_X, _REACH_Y, _STEP, _WIDTH, _HEIGHT = range(7)
+
+
+@compiled
+def _padded(length: float, step: float) -> int:
+    """The side of the window that scans `length` frame pixels."""
+    return STRIDE * math.ceil((length / step + 2 * _TILE_MARGIN_PX) / STRIDE)
 
 
 def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
@@ -28,7 +37,7 @@ def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
     while not tiles or step * _SCANNED_FACE_PX < 1.2 * min(width, height):
         columns, rows = (math.ceil(side / step / _TILE_CORE_PX) for side in (width, height))
         cores = width / columns, height / rows
-        size = [STRIDE * math.ceil((core / step + 2 * _TILE_MARGIN_PX) / STRIDE) for core in cores]
+        size = [_padded(core, step) for core in cores]
         tiles += [
             (
                 (column + 0.5) * cores[0],
@@ -46,36 +55,72 @@ def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
 
 
 @compiled
-def _mark_moving(tiles: Doubles, stirred: Ints, moving: Pixels, cell_px: float) -> None:
-    if not moving.any():
-        return
-    for index, tile in enumerate(tiles):
-        top, bottom = (tile[_Y] - tile[_REACH_Y]) / cell_px, (tile[_Y] + tile[_REACH_Y]) / cell_px
-        left, right = (tile[_X] - tile[_REACH_X]) / cell_px, (tile[_X] + tile[_REACH_X]) / cell_px
-        if moving[int(top) : int(bottom) + 1, int(left) : int(right) + 1].any():
-            stirred[index] = 1
+def _is_on_a_body(x: float, y: float, faces: Doubles) -> bool:
+    """Whether a point is on the hair or the torso of one of `faces` (x, y, height)."""
+    for face in faces:
+        across, down = abs(x - face[0]) / face[2], (y - face[1]) / face[2]
+        if (across < 0.75 and -0.95 < down < 0.6) or (across < 1.3 and 0.6 <= down < 2.5):
+            return True
+    return False
 
 
 @compiled
-def _choose(tiles: Doubles, stirred: Ints, waited_s: Doubles, elapsed_s: float) -> Ints:
-    """The due tiles that fit this frame's budget: moving ones first, then the longest waiting."""
+def _mark_moving(
+    tiles: Doubles, stirred: Doubles, moving: Pixels, cell_px: float, faces: Doubles
+) -> None:
+    """Grow each tile's `stirred` rectangle (left, top, right, bottom) over what moves in it."""
+    for index, tile in enumerate(tiles if moving.any() else tiles[:0]):
+        top, bottom = (tile[_Y] - tile[_REACH_Y]) / cell_px, (tile[_Y] + tile[_REACH_Y]) / cell_px
+        left, right = (tile[_X] - tile[_REACH_X]) / cell_px, (tile[_X] + tile[_REACH_X]) / cell_px
+        area, larger = stirred[index], faces[faces[:, 2] > _DWARFING_PX * tile[_STEP]]
+        for row in range(int(top), min(int(bottom) + 1, moving.shape[0])):
+            for column in range(int(left), min(int(right) + 1, moving.shape[1])):
+                x, y = (column + 0.5) * cell_px, (row + 0.5) * cell_px
+                if moving[row, column] and not _is_on_a_body(x, y, larger):
+                    area[0], area[1] = min(area[0], x), min(area[1], y)
+                    area[2], area[3] = max(area[2], x), max(area[3], y)
+
+
+@compiled
+def _choose(tiles: Doubles, stirred: Doubles, waited_s: Doubles, elapsed_s: float) -> Doubles:
+    """This frame's share of the due tiles, as rows of x, y, step, width and height.
+
+    Moving tiles go first, cropped to their motion. `waited_s` has a row for each kind of scan.
+    """
     pixels = 0.0
     for index in range(len(tiles)):
-        waited_s[index] += elapsed_s
+        waited_s[0, index] += elapsed_s
+        waited_s[1, index] += elapsed_s
         pixels += tiles[index, _WIDTH] * tiles[index, _HEIGHT]
-    chosen, count = np.empty(len(tiles), np.int64), 0
-    for flag, period_s in ((1, MOVING_PERIOD_S), (0, STILL_PERIOD_S)):
+    chosen, count = np.empty((2 * len(tiles), 5)), 0
+    for still, period_s in enumerate((MOVING_PERIOD_S, STILL_PERIOD_S)):
         budget = pixels * elapsed_s / period_s
         while budget > 0:
-            best, longest = -1, period_s - 1e-6
+            # Due means that waiting one more frame would overrun the period.
+            best, longest = -1, max(period_s - elapsed_s, 0.0)
             for index in range(len(tiles)):
-                if stirred[index] == flag and waited_s[index] > longest:
-                    best, longest = index, waited_s[index]
+                if (still or stirred[index, 0] < np.inf) and waited_s[still, index] > longest:
+                    best, longest = index, waited_s[still, index]
             if best < 0:
                 break
-            chosen[count], stirred[best], waited_s[best] = best, 0, 0.0
+            tile, area, window = tiles[best], stirred[best], chosen[count]
+            window[2] = step = tile[_STEP]
+            whole = True
+            for axis in range(2):
+                low, high = (
+                    tile[_X + axis] - tile[_REACH_X + axis],
+                    tile[_X + axis] + tile[_REACH_X + axis],
+                )
+                if not still:
+                    low = max(low, area[axis] - _MOTION_REACH_PX * step)
+                    high = min(high, area[axis + 2] + _MOTION_REACH_PX * step)
+                window[axis], window[3 + axis] = (low + high) / 2, _padded(high - low, step)
+                whole &= window[3 + axis] >= tile[_WIDTH + axis]
+            area[:2], area[2:], waited_s[0, best] = np.inf, -np.inf, 0.0
+            if whole or still:
+                waited_s[1, best] = 0.0
+            budget -= window[3] * window[4]
             count += 1
-            budget -= tiles[best, _WIDTH] * tiles[best, _HEIGHT]
     return chosen[:count]
 
 
@@ -84,8 +129,8 @@ class Scanner:
 
     def __init__(self, pyramid: Pyramid, width: int, height: int, smallest_face_px: float) -> None:
         self._tiles = lay_tiles(width, height, smallest_face_px)
-        self._stirred = np.zeros(len(self._tiles), np.int64)
-        self._waited_s = np.zeros(len(self._tiles))
+        self._stirred = np.tile((np.inf, np.inf, -np.inf, -np.inf), (len(self._tiles), 1))
+        self._waited_s = np.zeros((2, len(self._tiles)))
         self._level = max(int(math.log2(0.8 * smallest_face_px / pyramid.pixel_size)), 0)
         cell_px = float(pyramid.pixel_size * 2**self._level)
         self.background = Background(pyramid.level(self._level), cell_px)
@@ -94,19 +139,17 @@ class Scanner:
     def watch(self, pyramid: Pyramid, elapsed_s: float, faces: Doubles) -> bool:
         """Note what moves apart from `faces`, and return whether the frame follows a cut."""
         moving, cut = self.background.update(pyramid.level(self._level), faces, elapsed_s)
-        _mark_moving(self._tiles, self._stirred, moving, self.background.cell_px)
+        _mark_moving(self._tiles, self._stirred, moving, self.background.cell_px, faces)
         return cut
 
     def scan(self, model: GenericModel, pyramid: Pyramid, elapsed_s: float) -> list[Doubles]:
         """Face cells from this frame's share of the tiles."""
-        chosen: Sequence[int]
         if self._fresh:
-            chosen, self._fresh = range(len(self._tiles)), False
+            chosen, self._fresh = self._tiles[:, (_X, _Y, _STEP, _WIDTH, _HEIGHT)], False
         else:
-            chosen = _choose(self._tiles, self._stirred, self._waited_s, elapsed_s).tolist()
+            chosen = _choose(self._tiles, self._stirred, self._waited_s, elapsed_s)
         cells = []
-        for index in chosen:
-            x, y, _, _, step, width, height = self._tiles[index].tolist()
+        for x, y, step, width, height in chosen.tolist():
             places = [(x, y, step)]
             window = cut_windows(pyramid, places, (int(width), int(height)))
             cells.append(face_cells(model, window, places))
