@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -91,11 +92,10 @@ def test_a_new_face_is_listed_within_three_tenths_of_a_second(pan):
     assert not results[19].faces and len(results[29].faces) == 1
 
 
-def test_a_still_face_that_motion_did_not_announce_is_found():
-    image, tracker = pair(), Tracker(TrackerOptions(max_faces=1))
-    tracker.update(image)
-    tracker.options = TrackerOptions()
-    assert len([tracker.update(image) for _ in range(150)][-1].faces) == 2
+def test_a_face_that_comes_without_motion_is_found():
+    empty, full = stage(), stage(("astronaut", 320, 180))
+    fading = [cv2.addWeighted(empty, 1 - share, full, share, 0) for share in np.linspace(0, 1, 400)]
+    assert events(run(fading + [full] * 10, fps=2)) == [("appeared", 1)]
 
 
 def test_a_still_face_gives_still_numbers():
@@ -243,3 +243,10 @@ assert not {"torch", "fastapi", "redis"} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_no_telemetry_is_left_on(tmp_path):
+    script = "import tracker_core, numpy; tracker_core.Tracker().update(numpy.zeros((9, 9), 'u1'))"
+    clean = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    subprocess.run([sys.executable, "-c", script], env=clean, check=True)
+    assert not list(tmp_path.rglob("*Microsoft*"))

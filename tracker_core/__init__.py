@@ -1,9 +1,13 @@
 """Multi-view face tracking: arrays in, values out."""
 
+import os
 from typing import TYPE_CHECKING
 
 from tracker_core.options import Region, TrackerOptions
 from tracker_core.results import Ended, Event, Face, FrameResult, Summary
+
+# Unless this is set when it loads, ONNX Runtime keeps a device id and reports to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from tracker_core.models import load_models

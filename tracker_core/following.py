@@ -15,7 +15,7 @@ from tracker_core.filtering.views import predict_views
 from tracker_core.frame import Frame, Window
 from tracker_core.generic.sightings import Sighting, probability
 from tracker_core.identity import gallery
-from tracker_core.identity.observing import Observation, is_break
+from tracker_core.identity.observing import Observation, change_of_look
 from tracker_core.identity.track import Motion, Track
 from tracker_core.pose import expected_yaw
 from tracker_core.search.windows import window_on
@@ -29,7 +29,7 @@ _COAST_MEMORY_S = 0.35
 _CONFIDENCE_MEMORY_S = 0.2
 _HIDDEN_TEMPLATE_MEMORY_S = 0.15
 # A hidden head is followed while it matches this well, and nearly as well as it used to.
-_HELD_MATCH, _HELD_SLACK = 0.55, -0.03
+_HELD_MATCH, _HELD_CHANGE = 0.55, 0.75
 _TURNED_AWAY_DEGREES, _TURN_AWAY_S = 40.0, 0.3
 # From the middle of a profile to the middle of its head, and the head's width: in face heights.
 _HEAD_DEPTH, _HEAD_RISE, _HEAD_ASPECT = 0.55, 0.2, 0.9
@@ -111,7 +111,7 @@ class Follower:
         if window and math.hypot(face.x - window.x, face.y - window.y) < _JUMP * motion.height:
             box = self._filter(track, window, seen, frame.step_s)
             self._report(motion, seen, frame.step_s)
-            if seen.nearest is track and track.state == "tracked":
+            if seen.nearest is track and track.state == "tracked" and not track.owed:
                 motion.steadiness += 0.3 * (seen.match - motion.steadiness)
             motion.template = template.head_patch(window, motion.x, motion.y, motion.height)
         else:
@@ -140,11 +140,12 @@ class Follower:
         if seen.verified:
             track.verified_at = frame.time
             track.covered = seen.verified.clear < 0
-        trusted = seen.logit > _LEARNING_LOGIT and not seen.crowded
+        trusted = seen.logit > _LEARNING_LOGIT and not seen.crowded and not track.owed
         if seen.embedding is not None:
-            track.embedded_at, track.embedded_yaw = frame.time, float(track.motion.shown[4])
+            track.embedded_at = frame.time
             if trusted or not len(learned.gallery):
                 learned.gallery = gallery.with_look(learned.gallery, seen.embedding)
+                track.learned_yaw = float(track.motion.shown[4])
         if learned.model and trusted and not track.covered:
             learned.model.learn(window, box, track.motion.views, frame.step_s)
 
@@ -179,7 +180,7 @@ class Follower:
         self._filter(track, window, None, frame.step_s)
         head = template.head_patch(window, motion.x, motion.y, motion.height)
         match = template.correlation(motion.template, head)
-        if match < _HELD_MATCH or is_break(track, match + _HELD_SLACK):
+        if match < _HELD_MATCH or change_of_look(track, match) > _HELD_CHANGE:
             motion.cloud = before
             return False
         yaw, unseen_s = motion.shown[4], frame.time - track.seen_at

@@ -74,13 +74,12 @@ def take_snapshot(
     header: Header, tracks: list[Track], since: float | None, known: Container[str]
 ) -> Snapshot:
     blobs: Snapshot = {"header": pack(header)}
-    for track in tracks:
-        if track.id:
-            bare = msgspec.structs.replace(track, learned=_NOTHING_LEARNED)
-            learned = f"{_LEARNED_PREFIX}{track.id}"
-            changed = since is None or track.seen_at > since or learned not in known
-            blobs[f"face:{track.id}"] = pack(bare)
-            blobs[learned] = pack(track.learned) if changed else None
+    for index, track in enumerate(tracks):
+        name = track.id or f"new{index}"
+        learned = f"{_LEARNED_PREFIX}{name}"
+        same = since is not None and track.seen_at <= since and track.id and learned in known
+        blobs[f"face:{name}"] = pack(msgspec.structs.replace(track, learned=_NOTHING_LEARNED))
+        blobs[learned] = None if same else pack(track.learned)
     return blobs
 
 

@@ -1,7 +1,7 @@
 """The tracker of one video stream."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import cast
 
 import cv2
@@ -10,30 +10,22 @@ import numpy as np
 from tracker_core.appearance.mppca import Mppca
 from tracker_core.arrays import Pixels
 from tracker_core.clock import Clock
-from tracker_core.filtering.methods import METHODS
-from tracker_core.following import Follower, motion_at
-from tracker_core.frame import LONGEST_STEP_S, Frame, Window
-from tracker_core.generic.sightings import probability
+from tracker_core.frame import LONGEST_STEP_S, Frame
 from tracker_core.identity import gallery
-from tracker_core.identity.attention import Attention
-from tracker_core.identity.observing import Observation, observe
-from tracker_core.identity.recognition import assign, face_in_front, was_replaced
+from tracker_core.identity.observing import observe
 from tracker_core.identity.roster import Roster
-from tracker_core.identity.track import Learned, Track
 from tracker_core.imaging import Pyramid
 from tracker_core.models import Models, load_models
 from tracker_core.options import TrackerOptions
 from tracker_core.results import Face, FrameResult, Summary
-from tracker_core.search.background import Background
 from tracker_core.search.scanner import Scanner
 from tracker_core.search.windows import look_around
 from tracker_core.snapshot import Header, Snapshot, read_snapshot, take_snapshot
+from tracker_core.stepping import Stepper
 
 # An image may be reduced while the smallest face looked for stays this high.
 _REDUCED_FACE_PX = 24
 _SAME_SHAPE = 0.02
-# A face is tried from this share of the smallest size, and this far under the starting logit.
-_SIZE_TOLERANCE, _TRIAL_SLACK = 0.8, 0.5
 _NO_FACES = np.empty((0, 3))
 
 
@@ -51,14 +43,13 @@ class Tracker:
     def __init__(self, options: TrackerOptions | None = None, models: Models | None = None) -> None:
         self.options = options or TrackerOptions()
         self._models = models or load_models()
-        rng = np.random.default_rng(self.options.seed)
-        self.follower = Follower(METHODS[self.options.method], rng)
         self._roster = Roster(self.options)
+        self._stepper = Stepper(self.options, self._models, self._roster)
+        self.follower = self._stepper.follower
         self._clock = Clock()
         self._size = (0, 0)
         self._scanner: Scanner | None = None
         self._pixel_size = 0
-        self._capped = False
 
     @property
     def uses_colour(self) -> bool:
@@ -85,15 +76,13 @@ class Tracker:
         scanner, frame = self._open(image, time, full_size)
         roster, generic = self._roster, self._models.generic
         if roster.tracks:
-            roster.forget(frame.time)
+            roster.age(frame)
         windows, cells = look_around(generic, frame, roster.live())
         cells += scanner.scan(generic, frame.pyramid, frame.step_s)
         if windows or any(map(len, cells)):
             observations = observe(self._models, frame, windows, cells)
-            if self.options.ignore_regions:
-                observations = [seen for seen in observations if not self._is_ignored(seen)]
-            self._step(frame, windows, observations, scanner.background)
-        return FrameResult(*roster.report(frame), self._capped)
+            self._stepper.step(frame, windows, observations, scanner.background)
+        return FrameResult(*roster.report(frame), self._stepper.capped)
 
     def _open(
         self, image: Pixels, time: float | None, full_size: tuple[int, int] | None
@@ -129,68 +118,6 @@ class Tracker:
             for track in self._roster.live():
                 self._roster.lose(track)
 
-    def _is_ignored(self, seen: Observation) -> bool:
-        across, down = seen.best.x / self._size[0], seen.best.y / self._size[1]
-        return any(
-            x <= across <= x + width and y <= down <= y + height
-            for x, y, width, height in self.options.ignore_regions
-        )
-
-    def _step(
-        self,
-        frame: Frame,
-        windows: dict[Track, Window],
-        observations: list[Observation],
-        background: Background,
-    ) -> None:
-        roster, start_logit = self._roster, self._models.generic.start_logit
-        matches, strangers = assign(roster.tracks, observations, frame)
-        for track, window in windows.items():
-            if track not in matches:
-                front = face_in_front(track, window, matches)
-                track.behind = front.id if front else 0
-                height = track.motion.height
-                bare = not front and background.is_bare(window.x, window.y, height)
-                # A quick face also leaves its place bare, and will turn up nearby.
-                blinked_out = bare and track.state == "tracked" and track.motion.is_calm()
-                track.vanished |= frame.cut or blinked_out or was_replaced(track, observations)
-                self.follower.miss(track, window, matches[front].sighting if front else None, frame)
-                roster.mark_unseen(track, bare, frame)
-
-        smallest_px = _SIZE_TOLERANCE * self.options.smallest_face_px(*self._size)
-        arrivals: list[tuple[Track | None, Observation]] = [
-            (None, seen)
-            for seen in strangers
-            if seen.evidence(start_logit) > -_TRIAL_SLACK and seen.best.height > smallest_px
-        ]
-        room = self.options.max_faces - len(roster.live())
-        self._capped &= room <= 0
-        stepped = []
-        for known, seen in [*matches.items(), *arrivals]:
-            room -= known not in windows
-            if known not in windows and room < 0:
-                self._capped = True
-            elif known:
-                self.follower.see(known, windows.get(known), seen, frame)
-                stepped.append((known, seen))
-            else:
-                stepped.append((self._start(seen, frame), seen))
-        # Only now, since confirming a face compares it with those that are not in this frame.
-        for track, seen in stepped:
-            roster.mark_seen(track, seen, seen.evidence(start_logit), frame)
-
-    def _start(self, seen: Observation, frame: Frame) -> Track:
-        motion, window = motion_at(seen, frame)
-        model = self.follower.method.new_model(self._models.initial_appearance)
-        now = frame.time
-        learned, attention = Learned(model, gallery.EMPTY), Attention(now, now)
-        track = Track(
-            0, "tracked", motion, learned, attention, probability(seen.logit), now, now, now, now
-        )
-        self.follower.learn(track, window, motion.take_estimate(), seen, frame)
-        self._roster.tracks.append(track)
-        return track
-
     def faces(self) -> list[Face]:
         """The faces listed in the last frame."""
         return [track.face() for track in self._roster.live() if track.id]
@@ -219,7 +146,7 @@ class Tracker:
         header = Header(self._models.embedder.fingerprint, self._clock, self._size, self.next_id)
         return take_snapshot(header, self._roster.tracks, since, known)
 
-    def restore(self, blobs: dict[str, bytes], next_id: int = 1) -> list[str]:
+    def restore(self, blobs: Mapping[str, bytes], next_id: int = 1) -> list[str]:
         """Continue from a snapshot, with ids from at least `next_id`.
 
         Returns a message for each part that was unreadable and has been left out.

@@ -167,5 +167,7 @@ def open_source(
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return Source(_read_folder([path], colour, fps), 1, [path])
     container = _open_container(str(path.resolve()), address, None)
+    # Only for files: each decoding thread would hold back one frame of a live source.
+    container.streams.video[0].thread_type = "AUTO"
     count = container.streams.video[0].frames or None
     return Source(_decode(container, address, colour, fps, warn), count, [path])

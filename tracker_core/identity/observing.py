@@ -18,15 +18,16 @@ VERIFY_PERIOD_S = 0.15
 EMBED_PERIOD_S = 0.75
 # A new face is embedded more often, while it may still prove to be someone known.
 YOUNG_S, _YOUNG_EMBED_PERIOD_S = 3.0, 0.2
-_TURNED_DEGREES, _NEW_LOOK_DEGREES = 4.0, 20.0
+_TURNED_DEGREES, NEW_LOOK_DEGREES = 4.0, 20.0
 _SURE_LOGIT = 1.0
 _CANDIDATE_LOGIT, _HOPEFUL_LOGIT = 0.5, -1.0
 _UNEXPECTED_LOGITS, _CROWDED_LOGITS = 2.5, 3.0
 # A peak this near a better face, in heights, is its echo. One with a high logit may be nearer.
-_ECHO_REACH, _SURE_ECHO_REACH, _DISTINCT_LOGIT = 0.6, 0.4, 4.0
+_ECHO_REACH, _SURE_ECHO_REACH, DISTINCT_LOGIT = 0.6, 0.4, 4.0
 # A head's look has broken when it differs from the last frame's by this much more than usual.
 _BREAK_FACTOR, _BREAK_MARGIN = 2.5, 0.12
-_ALIGNED_MATCH = 0.87
+SUSPECT_CHANGE = 0.2
+_ALIGNED_MATCH = 0.9
 
 
 @dataclass(slots=True, eq=False)
@@ -53,8 +54,9 @@ class Observation:
         return self.logit - start_logit - _CROWDED_LOGITS * self.crowded
 
 
-def is_break(track: Track, match: float) -> bool:
-    return 1 - match > _BREAK_FACTOR * (1 - track.motion.steadiness) + _BREAK_MARGIN
+def change_of_look(track: Track, match: float) -> float:
+    """How far a head differs from the last frame's, beyond its usual: 1 or more is a break."""
+    return (1 - match - _BREAK_FACTOR * (1 - track.motion.steadiness)) / _BREAK_MARGIN
 
 
 def _due(last_s: float, period_s: float, track: Track, frame: Frame) -> bool:
@@ -74,10 +76,11 @@ def _assess(seen: Observation, track: Track, window: Window, frame: Frame) -> bo
     seen.settled = not (
         track.state != "tracked"
         or not track.id
+        or track.owed
         or seen.crowded
         or frame.cut
-        or is_break(track, seen.match)
-        or abs(motion.shown[4] - track.embedded_yaw) > _NEW_LOOK_DEGREES
+        or change_of_look(track, seen.match) > SUSPECT_CHANGE
+        or abs(motion.shown[4] - track.learned_yaw) > NEW_LOOK_DEGREES
         or _due(track.embedded_at, _YOUNG_EMBED_PERIOD_S if young else EMBED_PERIOD_S, track, frame)
     )
     turn = (face.angles - motion.rough_angles).tolist()
@@ -112,7 +115,7 @@ def _surprise(seen: Observation, frame: Frame) -> float:
 def _is_echo(seen: Observation, better: list[Observation]) -> bool:
     """Whether a peak is only another look at a face that is explained already."""
     face = seen.best
-    reach = _SURE_ECHO_REACH if seen.logit > _DISTINCT_LOGIT else _ECHO_REACH
+    reach = _SURE_ECHO_REACH if seen.logit > DISTINCT_LOGIT else _ECHO_REACH
     alone = seen.nearest and not seen.crowded and seen.settled
     return not alone and any(overlaps(s.best, face.x, face.y, face.height, reach) for s in better)
 

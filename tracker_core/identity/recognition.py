@@ -1,72 +1,106 @@
-"""Who is who. The less that position says, the more alike two faces must be."""
+"""Who is who. The less that position says, the more alike two faces must be.
+
+Where position speaks for a face and its looks fall a little short, as in a blur or a half-hidden
+moment, it keeps the id on credit: it learns nothing, and must pay up in its next clear frames.
+"""
 
 import math
+from typing import NamedTuple
 
 from tracker_core.frame import Frame, Window
 from tracker_core.identity.gallery import likeness
 from tracker_core.identity.linking import OVERLAP, overlaps
-from tracker_core.identity.observing import Observation, is_break
+from tracker_core.identity.observing import (
+    DISTINCT_LOGIT,
+    NEW_LOOK_DEGREES,
+    SUSPECT_CHANGE,
+    Observation,
+    change_of_look,
+)
 from tracker_core.identity.track import Track
+from tracker_core.pose import expected_yaw
 
 # The likeness that a face needs to take a track's id: with no help from position; in the track's
-# place after a cut or a sudden change of look; where the track was hidden; and where the track
-# saw it a frame ago, but beside another face. A lone face that has not changed is never in doubt.
-RETURN_LIKENESS = 0.85
-BREAK_LIKENESS = 0.72
-RESUME_LIKENESS = 0.45
-STAY_LIKENESS = 0.25
-# Between rivals for one face, looks count for more than position.
-_POSITION_SAY = 0.3
-_PLACE_MEMORY_S = 5.0
-# How far from its last place an unseen face is still expected: heights, more a second, at most.
-_REACH, _WANDER, _FURTHEST = 1.1, 2.0, 2.0
-_RESTLESS_REACH = 3.0
-_REAPPEARING_S, _STEADY = 0.5, 0.95
-_PROFILE_ALLOWANCE = 0.25
-_UNBROKEN_CLAIM = 2.0
+# place after a cut or a sudden change of look; and where the track was hidden or is jostled.
+RETURN_LIKENESS = 0.84
+BREAK_LIKENESS = 0.77
+RESUME_LIKENESS = 0.5
+_CREDIT, _CREDIT_S, _DEBT_LAPSES_S = 0.25, 0.25, 3.0
+# Between rivals for one face, looks count for more than position, but nothing beats continuity.
+_POSITION_SAY, _UNBROKEN_CLAIM = 0.3, 2.0
+# How far from its last place an unseen face is expected: heights, more a second, and at most; and
+# more again for a restless one.
+_REACH, _WANDER, _FURTHEST, _RESTLESS_REACH = 1.1, 2.0, 2.0, 3.0
+_PLACE_MEMORY_S, _REAPPEARING_S = 5.0, 0.5
+_STEADY, _RESTLESS_ALLOWANCE = 0.95, 1.5
+# A hidden face may come out from behind any head, and the one that hid it may overlap it less.
+_EMERGING_TRUST, _STICKINESS = 0.6, 0.5
 
 
-def needed_likeness(track: Track, seen: Observation, frame: Frame) -> float:
+class Terms(NamedTuple):
+    needed: float
+    credit: float  # how far short of that a face may fall for now
+
+
+def _terms_for_unseen(track: Track, seen: Observation, frame: Frame) -> Terms:
     """For a face to be a track that did not see it a frame ago."""
     face, motion, unseen_s = seen.best, track.motion, frame.time - track.seen_at
     x, y = motion.predicted(frame.step_s)
     reach = min(_REACH + _WANDER * unseen_s, _FURTHEST) + motion.spread(frame.step_s)
     reach += _RESTLESS_REACH * (1 - motion.steadiness)
     distance = math.hypot(face.x - x, face.y - y) / (reach * motion.height)
-    growth = math.log(face.height / motion.height) / math.log(2)
+    growth = math.log2(face.height / motion.height)
     trust = math.exp(-(distance**4) - growth**4 - (unseen_s / _PLACE_MEMORY_S) ** 2)
-    if track.vanished:
-        least = RETURN_LIKENESS if unseen_s > _REAPPEARING_S else BREAK_LIKENESS
-    elif frame.cut or (track.state == "lost" and not track.behind and unseen_s > _REAPPEARING_S):
-        least = BREAK_LIKENESS
-    else:
-        # A profile says little about who it is, so it says little against.
-        least = RESUME_LIKENESS - _PROFILE_ALLOWANCE * (face.views[0] + face.views[-1])
-        if track.behind and seen.crowded:  # it may come out from behind any head
-            trust = max(trust, 0.6)
-    return float(RETURN_LIKENESS + trust * (least - RETURN_LIKENESS))
+    gone = track.state == "lost" and not track.behind and unseen_s > _REAPPEARING_S
+    if track.vanished or frame.cut or gone:
+        least = RETURN_LIKENESS if track.vanished and gone else BREAK_LIKENESS
+        return Terms(RETURN_LIKENESS + trust * (least - RETURN_LIKENESS), 0.0)
+    if track.behind and seen.crowded:
+        trust = max(trust, _EMERGING_TRUST)
+    return Terms(RETURN_LIKENESS + trust * (RESUME_LIKENESS - RETURN_LIKENESS), trust * _CREDIT)
 
 
-def _claim(track: Track, seen: Observation, frame: Frame) -> float | None:
-    """How strong a claim the track has to a face, if it has one."""
-    linked = seen.nearest is track
+def _terms(track: Track, seen: Observation, frame: Frame) -> Terms | None:
+    """None for a lone face that has not changed since the last frame: it is never in doubt."""
+    if seen.nearest is not track or track.state != "tracked":
+        return _terms_for_unseen(track, seen, frame)
+    if frame.cut:
+        return Terms(BREAK_LIKENESS, 0.0)
+    if seen.crowded:  # the other head is enough to change its look
+        return Terms(RESUME_LIKENESS, _CREDIT)
+    if change_of_look(track, seen.match) > SUSPECT_CHANGE:
+        restlessness = max(_STEADY - track.motion.steadiness, 0)
+        return Terms(BREAK_LIKENESS - _RESTLESS_ALLOWANCE * restlessness, _CREDIT)
+    return Terms(track.owed, math.inf) if track.owed else None
+
+
+def _claim(track: Track, seen: Observation, frame: Frame) -> tuple[float, float] | None:
+    """If the track has a claim to a face: how strong it is, and the likeness that it would owe."""
     assert seen.embedding is not None
     if not len(track.learned.gallery):
-        return 0.0 if linked and not frame.cut else None
-    alike = likeness(track.learned.gallery, seen.embedding)
-    if not linked or track.state != "tracked":
-        needed = needed_likeness(track, seen, frame)
-    elif frame.cut:
-        needed = BREAK_LIKENESS
-    elif is_break(track, seen.match):
-        # A restless head's look breaks often, and in a crowd it is the other head that broke it.
-        restless = BREAK_LIKENESS - max(_STEADY - track.motion.steadiness, 0)
-        needed = RESUME_LIKENESS if seen.crowded else restless
-    elif seen.crowded:
-        needed = STAY_LIKENESS
-    else:
-        return _UNBROKEN_CLAIM
-    return alike - _POSITION_SAY * needed if alike > needed else None
+        return (0.0, 0.0) if seen.nearest is track and not frame.cut else None
+    if not (terms := _terms(track, seen, frame)):
+        return _UNBROKEN_CLAIM, 0.0
+    alike, needed = likeness(track.learned.gallery, seen.embedding), max(terms.needed, track.owed)
+    strength = alike - _POSITION_SAY * terms.needed
+    if alike > needed:
+        return strength, 0.0
+    has_credit = track.owed_s < _CREDIT_S and alike > terms.needed - terms.credit
+    return (strength, needed) if has_credit else None
+
+
+def _keep_account(track: Track, owed: float, seen: Observation, frame: Frame) -> None:
+    """A debt grows only on looks that could have paid it, and lapses if none comes."""
+    if not track.owed:
+        track.owed_at = frame.time
+    track.owed = owed if frame.time - track.owed_at < _DEBT_LAPSES_S else 0.0
+    face = seen.best
+    turned = abs(expected_yaw(face.views) - track.learned_yaw) > NEW_LOOK_DEGREES
+    whole = min(face.x, face.y, frame.width - face.x, frame.height - face.y) > face.height / 2
+    telling = (
+        whole and not (turned or seen.crowded) and face.clear > 0 and seen.logit > DISTINCT_LOGIT
+    )
+    track.owed_s = track.owed_s + frame.step_s * telling if track.owed else 0.0
 
 
 def assign(
@@ -83,12 +117,13 @@ def assign(
         for track in tracks
         if track not in matches
         for seen in unsettled
-        if (claim := _claim(track, seen, frame)) is not None
+        if (claim := _claim(track, seen, frame))
     ]
-    for _, _, track, seen in sorted(pairs, key=lambda pair: pair[:2], reverse=True):
+    for _, (_, owed), track, seen in sorted(pairs, key=lambda pair: pair[:2], reverse=True):
         if track not in matches and seen in unsettled:
             matches[track] = seen
             unsettled.remove(seen)
+            _keep_account(track, owed, seen, frame)
     return matches, unsettled
 
 
@@ -107,7 +142,7 @@ def face_in_front(track: Track, window: Window, matches: dict[Track, Observation
             window.x,
             window.y,
             track.motion.height,
-            OVERLAP + 0.5 * (other.id == track.behind),
+            OVERLAP + _STICKINESS * (other.id == track.behind),
         )
     ]
     return min(
@@ -123,7 +158,9 @@ def face_in_front(track: Track, window: Window, matches: dict[Track, Observation
 def was_replaced(track: Track, observations: list[Observation]) -> bool:
     """Whether someone else has taken a track's very place from one frame to the next."""
     return track.state == "tracked" and any(
-        seen.nearest is track and not seen.crowded and is_break(track, seen.match)
+        seen.nearest is track
+        and not seen.crowded
+        and (track.owed or change_of_look(track, seen.match) > SUSPECT_CHANGE)
         for seen in observations
     )
 
@@ -136,7 +173,7 @@ def earlier_self(
     for track in tracks:
         gone_before = track.id and track.seen_at < young.attention.first_seen_s
         if gone_before and len(track.learned.gallery) and len(young.learned.gallery):
-            needed = needed_likeness(track, seen, frame)
+            needed = _terms_for_unseen(track, seen, frame).needed
             margin = likeness(track.learned.gallery, young.learned.gallery) - needed
             if margin > best_margin:
                 best, best_margin = track, margin

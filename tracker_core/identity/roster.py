@@ -75,17 +75,16 @@ class Roster:
         track.motion.speed_x = track.motion.speed_y = 0.0
         self._events.append(Event("lost", track.id))
 
-    def forget(self, time: float) -> None:
+    def age(self, frame: Frame) -> None:
         """Keep up with the lost tracks, and end those that are too old or too many."""
         lost = sorted((t for t in self.tracks if t.state == "lost"), key=lambda t: -t.seen_at)
         for rank, track in enumerate(lost):
             for front in self.tracks if track.behind else ():
                 if front.id == track.behind:  # it is most likely still there
                     track.motion.x, track.motion.y = front.motion.x, front.motion.y
-            if (
-                rank >= self._options.max_remembered
-                or time - track.seen_at > self._options.remember_s
-            ):
+            track.vanished |= frame.cut
+            too_old = frame.time - track.seen_at > self._options.remember_s
+            if too_old or rank >= self._options.max_remembered:
                 self.tracks.remove(track)
                 self._events.append(Ended("ended", track.id, track.attention.summary(track.id)))
 

@@ -83,7 +83,8 @@ class Track(msgspec.Struct, eq=False):
     held_at: float  # last seen, or followed by its specific model
     verified_at: float
     embedded_at: float
-    embedded_yaw: float = 0.0
+    # Its yaw when the gallery last learned a look.
+    learned_yaw: float = 0.0
     # While unconfirmed: frames seen, and the sum of their logits beyond the starting threshold.
     sightings: int = 0
     evidence: float = 0.0
@@ -93,6 +94,10 @@ class Track(msgspec.Struct, eq=False):
     covered: bool = False
     # The id of the face that it is hidden behind, or 0.
     behind: int = 0
+    # The likeness that its face has yet to show, since when, and the seconds that fell short.
+    owed: float = 0.0
+    owed_at: float = 0.0
+    owed_s: float = 0.0
 
     def face(self) -> Face:
         x, y, width, height, yaw, pitch, roll = self.motion.shown.round(1).tolist()

@@ -101,7 +101,7 @@ class Background:
             and abs(now - empty)[known].mean() < _BARE_DIFFERENCE * now.mean()
         ):
             return True
-        # Where the scene was never seen empty, the best guess is that it goes on as around the head.
+        # Where the scene was never seen empty, guess that it goes on as around the head.
         hole = np.zeros_like(self._now)
         hole[head] = 1
         if hole.all() or not now.size or min(hole.shape) < 2:
