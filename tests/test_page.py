@@ -1,46 +1,16 @@
 """The live page and its JavaScript client, in Chromium with a fake camera."""
 
-import contextlib
 import re
 import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.conftest import KEY
-from tests.processes import facetrack, program
-from tests.scenes import CARPHONE, jpeg, stage
+from tests.processes import facetrack
+from tests.scenes import CARPHONE, stage
 
 expect.set_options(timeout=30_000)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
-@pytest.fixture
-def open_page(tmp_path):
-    with sync_playwright() as playwright, contextlib.ExitStack() as stack:
-
-        def opened(url, picture=None):
-            flags = [
-                "--use-fake-ui-for-media-stream",
-                "--use-fake-device-for-media-stream=device-count=0",
-            ]
-            if picture is not None:
-                (tmp_path / "camera.mjpeg").write_bytes(jpeg(picture) * 5)
-                flags[1:] = [
-                    "--use-fake-device-for-media-stream",
-                    f"--use-file-for-fake-video-capture={tmp_path}/camera.mjpeg",
-                ]
-            browser = playwright.chromium.launch(
-                executable_path=program("chromium"), args=QUIET + flags
-            )
-            page, faults = stack.enter_context(browser).new_page(), []
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("request", lambda r: r.url.startswith((url, "blob:")) or faults.append(r.url))
-            stack.callback(lambda: faults and pytest.fail(str(faults)))
-            page.goto(url)
-            return page
-
-        yield opened
 
 
 def painted_centre(page, canvas):

@@ -38,9 +38,12 @@ def test_truth_is_read_as_spreadsheets_save_it(tmp_path):
     path = tmp_path / "truth.csv"
     path.write_bytes(b"\xef\xbb\xbfID, Frame,x,y,width,height\r\n2, 0.0,1,2,3,4\r\n,,,,,\r\n")
     assert read_truth(path) == {0: [Mark(2, 1, 2, 3, 4)]}
-    path.write_text("frame,id,x,y,width,height\n0,1,2,3\n")
-    with pytest.raises(ValueError, match="line 2"):
-        read_truth(path)
+    path.write_text("frame;id;x;y;width;height\n0;2;1;2;3;4\n")
+    assert read_truth(path) == {0: [Mark(2, 1, 2, 3, 4)]}
+    for row in ("0,1,2,3", "0,1,NaN,2,3,4"):
+        path.write_text(f"frame,id,x,y,width,height\n{row}\n")
+        with pytest.raises(ValueError, match="line 2"):
+            read_truth(path)
 
 
 @pytest.mark.parametrize(

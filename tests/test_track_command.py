@@ -58,6 +58,14 @@ def test_a_video_gives_every_output(tmp_path):
         assert rendered.duration / 1e6 == pytest.approx(4, abs=0.1)
 
 
+def test_a_recording_that_was_cut_short_is_tracked_as_far_as_it_goes(tmp_path):
+    facetrack("track", CARPHONE, "--render=whole.mp4", cwd=tmp_path)
+    whole = (tmp_path / "whole.mp4").read_bytes()
+    (tmp_path / "half.mp4").write_bytes(whole[: len(whole) // 2])
+    done = facetrack("track", "half.mp4", "--output=o.jsonl", cwd=tmp_path)
+    assert "cut short" in done.stderr and 20 < len(read_lines(tmp_path / "o.jsonl")) < 90
+
+
 def test_a_phone_video_keeps_its_rotation_and_uneven_times(tmp_path):
     write_video(tmp_path / "a:b.mp4", [np.rot90(pair())] * 4, [0, 30, 200, 240], rotation=-90)
     facetrack("track", "a:b.mp4", "--output=o.jsonl", cwd=tmp_path)

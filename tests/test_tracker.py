@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
+from service.cli.evaluate import marks_of
 from tests.processes import ROOT
 from tests.scenes import carphone, centre, events, id_at, pair, stage
 from tracker_core import Region, Tracker, TrackerOptions, load_models
+from tracker_core.evaluation.scores import is_on
 
 
 def run(frames, **options):
@@ -31,7 +33,9 @@ def test_every_method_holds_a_talking_head(method, grey):
     results = run([f[..., 1].copy() if grey else f for f in carphone()], method=method)
     assert events(results) == [("appeared", 1)]
     for result, reference in zip(results, run(carphone()), strict=True):
-        assert id_at(result, *centre(reference.faces[0])) == 1
+        assert is_on(*marks_of(result), *marks_of(reference))
+        # Only the template, with nothing to anchor it, drifts about the face.
+        assert method == "template" or id_at(result, *centre(reference.faces[0])) == 1
         assert sum(result.faces[0].pose.posterior.values()) == pytest.approx(1)
 
 

@@ -18,6 +18,7 @@ from tracker_core.arrays import Pixels
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 # Formats whose first plane is the grey image already.
 _PLANAR = {f"yuv{full}{layout}p" for full in ("", "j") for layout in (420, 422, 444)}
+_WHOLE_SHARE = 0.95
 
 Warn = Callable[[str], None]
 
@@ -84,6 +85,7 @@ def _decode(
 ) -> Generator[SourceFrame, None, None]:
     """Damaged packets are skipped, as a player would."""
     stream, origin, seconds, damaged = container.streams.video[0], None, -1 / fps, 0
+    declared_s = float((stream.duration or 0) * (stream.time_base or 0))
     with container:
         try:
             for packet in container.demux(stream):
@@ -101,6 +103,8 @@ def _decode(
             raise SourceError(f"cannot read {label}: {error.strerror}") from None
     if origin is None:
         raise SourceError(f"{label} has no readable frame")
+    if seconds - origin < _WHOLE_SHARE * declared_s - 1:
+        warn(f"{label} ends after {seconds - origin:.1f} s of {declared_s:.1f}: is it cut short?")
     if damaged:
         warn(f"{label}: skipped {damaged} damaged packets")
 

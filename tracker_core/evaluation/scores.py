@@ -47,17 +47,21 @@ def read_truth(path: Path) -> dict[int, list[Mark]]:
     """Rows of frame, id, x, y, width and height."""
     truth = defaultdict(list)
     with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.DictReader(file, skipinitialspace=True)
+        delimiter = max(",;\t", key=file.readline().count)
+        file.seek(0)
+        reader = csv.DictReader(file, delimiter=delimiter, skipinitialspace=True)
         reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
         if missing := [name for name in ("frame", *Mark._fields) if name not in reader.fieldnames]:
-            raise ValueError(f"{path}: the first line lacks the comma-separated columns {missing}")
+            raise ValueError(f"{path}: the first line lacks the columns {missing}")
         for row in reader:
             if not any(str(value or "").strip() for value in row.values()):
                 continue
             try:
                 frame, person, *box = (float(row[name]) for name in ("frame", *Mark._fields))
-                if not (frame.is_integer() and person.is_integer() and min(box[2:]) > 0):
-                    raise ValueError("frame and id must be whole, and width and height positive")
+                if not (frame.is_integer() and person.is_integer()):
+                    raise ValueError("frame and id must be whole numbers")
+                if not (np.isfinite(box).all() and min(box[2:]) > 0):
+                    raise ValueError("a box must be finite, with a positive width and height")
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
             truth[int(frame)].append(Mark(int(person), *box))

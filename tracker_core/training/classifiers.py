@@ -31,7 +31,7 @@ _MARGIN_BLOCKS = 2
 _SIDE = (BLOCKS + 2 * _MARGIN_BLOCKS) * BLOCK_PX
 _FACES_A_VIEW, _BACKGROUNDS_A_ROUND, _MINING_WINDOWS = 8000, 12_000, 12_000
 _ROUNDS = 4
-_WEAK_CLASSIFIERS, _STAGES = 400, (8, 24, 64, 160)
+_WEAK_CLASSIFIERS, _STAGES = 640, (8, 24, 64, 160, 320)
 _CANDIDATES = 120
 _SHRINKAGE = 0.5
 _STAGE_MISS_RATE = 0.004
@@ -161,8 +161,8 @@ class Examples:
 
 # How each is fitted, and the logits at which it starts and keeps a track.
 KINDS: dict[str, tuple[Fit, tuple[float, float]]] = {
-    "adaboost": (fit_adaboost, (2.5, -1.0)),
-    "svm": (fit_svm, (3.0, -1.0)),
+    "adaboost": (fit_adaboost, (3.0, -1.0)),
+    "svm": (fit_svm, (2.5, -1.0)),
 }
 
 
@@ -178,8 +178,9 @@ def train_classifiers(
         backgrounds.append(examples.backgrounds(math.ceil(share * _BACKGROUNDS_A_ROUND), model))
         fitted = []
         for view, positives in enumerate(faces):
-            # Sec. V-A (2008): faces of other views are negatives too; fewer of its neighbours'.
-            others = [f[:: 4 if abs(v - view) > 1 else 8] for v, f in enumerate(faces) if v != view]
+            # Sec. V-A (2008) makes the other views negatives. Not the neighbours here, or a face
+            # between two views would be refused by both.
+            others = [each[::3] for index, each in enumerate(faces) if abs(index - view) > 1]
             samples = np.concatenate([positives, *others, *backgrounds])
             fitted.append(
                 fit(samples, np.where(np.arange(len(samples)) < len(positives), 1.0, -1.0), rng)
