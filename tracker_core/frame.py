@@ -15,6 +15,7 @@ LONGEST_STEP_S = 0.5
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
     pyramid: Pyramid
+    previous: Pyramid | None  # the last frame, if a face was followed in it
     colour: Pyramid | None  # BGR, only for a method that reads it
     width: int
     height: int

@@ -34,6 +34,11 @@ class Pyramid:
             self._levels.append(cast(Pixels, half))
         return self._levels[index]
 
+    def keep(self, pixel_size: float) -> "Pyramid":
+        """A copy, no finer than `pixel_size`, that outlives the caller's reuse of its array."""
+        index = max(int(math.log2(pixel_size / self.pixel_size)), 0)
+        return Pyramid(self.level(index).copy(), self.pixel_size * (1 << index))
+
     def window(
         self, x: float, y: float, step: float, size: tuple[int, int], turn: float = 0.0
     ) -> Pixels:

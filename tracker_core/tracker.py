@@ -50,6 +50,7 @@ class Tracker:
         self._size = (0, 0)
         self._scanner: Scanner | None = None
         self._pixel_size = 0
+        self._previous: Pyramid | None = None
 
     @property
     def uses_colour(self) -> bool:
@@ -77,11 +78,13 @@ class Tracker:
         roster, generic = self._roster, self._models.generic
         if roster.tracks:
             roster.age(frame)
-        windows, cells = look_around(generic, frame, roster.live())
+        hiders = roster.hiders(frame.time)
+        windows, cells = look_around(generic, frame, roster.live(), hiders)
         cells += scanner.scan(generic, frame.pyramid, frame.step_s)
         if windows or any(map(len, cells)):
-            observations = observe(self._models, frame, windows, cells)
+            observations = observe(self._models, frame, windows, cells, hiders)
             self._stepper.step(frame, windows, observations, scanner.background)
+        self._previous = frame.pyramid.keep(self.reduction(*self._size)) if roster.live() else None
         return FrameResult(*roster.report(frame), self._stepper.capped)
 
     def _open(
@@ -99,14 +102,15 @@ class Tracker:
         pyramid, step_s = Pyramid(grey, pixel_size), min(elapsed, LONGEST_STEP_S)
         if not self._scanner or (size, pixel_size) != (self._size, self._pixel_size):
             self._resize(width, height)
-            self._pixel_size = pixel_size
+            self._pixel_size, self._previous = pixel_size, None
             self._scanner = Scanner(
                 pyramid, width, height, self.options.smallest_face_px(width, height)
             )
         motions = [track.motion for track in self._roster.tracks if track.state != "lost"]
         faces = np.array([(m.x, m.y, m.height) for m in motions]) if motions else _NO_FACES
         cut = self._scanner.watch(pyramid, step_s, faces)
-        return self._scanner, Frame(pyramid, colour, width, height, now, elapsed, step_s, cut)
+        frame = Frame(pyramid, self._previous, colour, width, height, now, elapsed, step_s, cut)
+        return self._scanner, frame
 
     def _resize(self, width: int, height: int) -> None:
         (old_width, old_height), self._size = self._size, (width, height)

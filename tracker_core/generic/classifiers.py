@@ -23,7 +23,7 @@ CHANNELS = _ORIENTATIONS + 2  # then gradient strength, and brightness against t
 FEATURES = BLOCKS * BLOCKS * CHANNELS
 LEVELS = 8
 
-_WINDOW_FACES_PX = (18.0, 21.4, 25.5, 30.3, 36.0)
+_WINDOW_FACES_PX = (19.0, 23.2, 28.3, 34.5)
 _CROP_FACES_PX = (28.0, 32.0, 36.5)
 _ASPECT = 0.78
 _REJECTED = -20.0

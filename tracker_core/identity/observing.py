@@ -38,6 +38,8 @@ class Observation:
     match: float = 0.0  # of its head with the nearest track's template
     verified: Sighting | None = None
     embedding: Floats | None = None
+    # Where its look has changed: its likeness to the nearest track's face of a frame ago.
+    continuity: float = -1.0
     # Nothing casts doubt on its being `nearest`.
     settled: bool = False
 
@@ -120,8 +122,24 @@ def _is_echo(seen: Observation, better: list[Observation]) -> bool:
     return not alone and any(overlaps(s.best, face.x, face.y, face.height, reach) for s in better)
 
 
+def _continuity(models: Models, seen: Observation, embedding: Floats, frame: Frame) -> float:
+    """The gallery can be a second old, which is too old to judge a sudden change by."""
+    track = seen.nearest
+    if not (track and frame.previous) or track.state != "tracked" or track.owed or seen.crowded:
+        return -1.0
+    if not frame.cut and change_of_look(track, seen.match) <= SUSPECT_CHANGE:
+        return -1.0
+    m = track.motion
+    before = seen.best._replace(x=m.x, y=m.y, height=m.height, angles=m.fine_angles)
+    return float(models.embedder(frame.previous, [before])[0] @ embedding)
+
+
 def observe(
-    models: Models, frame: Frame, windows: dict[Track, Window], cells: list[Doubles]
+    models: Models,
+    frame: Frame,
+    windows: dict[Track, Window],
+    cells: list[Doubles],
+    hiders: set[int],
 ) -> list[Observation]:
     """The faces among `cells`. Those that are not settled carry an embedding."""
     peaks = merge_cells(np.concatenate(cells))
@@ -134,7 +152,11 @@ def observe(
 
     observations, doubted = [], []
     linked = set(owners.tolist())
-    missing = [row[:3] for index, row in enumerate(rows) if index not in linked]
+    missing = [
+        row[:3]
+        for index, row in enumerate(rows)
+        if index not in linked or tracks[index].id in hiders
+    ]
     for face, owner, near in zip(as_sightings(peaks), owners.tolist(), crowd.tolist(), strict=True):
         if owner >= 0:
             track = tracks[owner]
@@ -159,4 +181,5 @@ def observe(
     embeddings = models.embedder(frame.pyramid, [seen.best for seen in unsettled])
     for seen, embedding in zip(unsettled, embeddings, strict=True):
         seen.embedding = embedding
+        seen.continuity = _continuity(models, seen, embedding, frame)
     return faces

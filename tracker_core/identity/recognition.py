@@ -22,9 +22,9 @@ from tracker_core.pose import expected_yaw
 
 # The likeness that a face needs to take a track's id: with no help from position; in the track's
 # place after a cut or a sudden change of look; and where the track was hidden or is jostled.
-RETURN_LIKENESS = 0.84
+RETURN_LIKENESS = 0.80
 BREAK_LIKENESS = 0.77
-RESUME_LIKENESS = 0.5
+RESUME_LIKENESS = 0.42
 _CREDIT, _CREDIT_S, _DEBT_LAPSES_S = 0.25, 0.25, 3.0
 # Between rivals for one face, looks count for more than position, but nothing beats continuity.
 _POSITION_SAY, _UNBROKEN_CLAIM = 0.3, 2.0
@@ -32,7 +32,7 @@ _POSITION_SAY, _UNBROKEN_CLAIM = 0.3, 2.0
 # more again for a restless one.
 _REACH, _WANDER, _FURTHEST, _RESTLESS_REACH = 1.1, 2.0, 2.0, 3.0
 _PLACE_MEMORY_S, _REAPPEARING_S = 5.0, 0.5
-_STEADY, _RESTLESS_ALLOWANCE = 0.95, 1.5
+_STEADY, _RESTLESS_ALLOWANCE, _SMALL_CHANGE_ALLOWANCE = 0.95, 1.5, 0.1
 # A hidden face may come out from behind any head, and the one that hid it may overlap it less.
 _EMERGING_TRUST, _STICKINESS = 0.6, 0.5
 
@@ -68,9 +68,11 @@ def _terms(track: Track, seen: Observation, frame: Frame) -> Terms | None:
         return Terms(BREAK_LIKENESS, 0.0)
     if seen.crowded:  # the other head is enough to change its look
         return Terms(RESUME_LIKENESS, _CREDIT)
-    if change_of_look(track, seen.match) > SUSPECT_CHANGE:
-        restlessness = max(_STEADY - track.motion.steadiness, 0)
-        return Terms(BREAK_LIKENESS - _RESTLESS_ALLOWANCE * restlessness, _CREDIT)
+    if (change := change_of_look(track, seen.match)) > SUSPECT_CHANGE:
+        # A restless head's look changes often, and a small change is less of a sign.
+        allowance = _RESTLESS_ALLOWANCE * max(_STEADY - track.motion.steadiness, 0)
+        allowance += _SMALL_CHANGE_ALLOWANCE * max(1 - change, 0)
+        return Terms(BREAK_LIKENESS - allowance, _CREDIT)
     return Terms(track.owed, math.inf) if track.owed else None
 
 
@@ -82,6 +84,7 @@ def _claim(track: Track, seen: Observation, frame: Frame) -> tuple[float, float]
     if not (terms := _terms(track, seen, frame)):
         return _UNBROKEN_CLAIM, 0.0
     alike, needed = likeness(track.learned.gallery, seen.embedding), max(terms.needed, track.owed)
+    alike = max(alike, seen.continuity) if seen.nearest is track else alike
     strength = alike - _POSITION_SAY * terms.needed
     if alike > needed:
         return strength, 0.0

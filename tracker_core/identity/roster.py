@@ -27,6 +27,10 @@ class Roster:
     def live(self) -> list[Track]:
         return [track for track in self.tracks if track.state != "lost"]
 
+    def hiders(self, time: float) -> set[int]:
+        """The ids of the faces from behind which a lost one may come out at any moment."""
+        return {t.behind for t in self.tracks if t.behind and time - t.seen_at < HELD_S}
+
     def mark_seen(self, track: Track, seen: Observation, evidence: float, frame: Frame) -> None:
         if track.state == "lost":
             self._events.append(Event("returned", track.id))

@@ -33,14 +33,14 @@ def window_on(face: Sighting, frame: Frame) -> Window:
 
 
 def look_around(
-    model: GenericModel, frame: Frame, tracks: list[Track]
+    model: GenericModel, frame: Frame, tracks: list[Track], hiders: set[int]
 ) -> tuple[dict[Track, Window], list[Doubles]]:
     """Each track's window, which widens with speed and doubt, and the face cells in them all."""
     windows: dict[Track, Window] = {}
     cells, by_side = [], defaultdict(list)
     for track in tracks:
         calm = track.state == "tracked" and track.motion.spread(frame.step_s) < _NARROW_SPREAD
-        by_side[NARROW_PX if calm else WIDE_PX].append(track)
+        by_side[NARROW_PX if calm and track.id not in hiders else WIDE_PX].append(track)
     for side, group in by_side.items():
         for start in range(0, len(group), _BATCH):
             batch = group[start : start + _BATCH]
