@@ -108,7 +108,8 @@ def test_compose_publishes_only_the_proxy_on_loopback_and_its_files_exist():
 def test_the_image_pins_every_dependency_within_its_range():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     pins = dict(
-        line.lower().split("==") for line in (ROOT / "docker/requirements.txt").read_text().split()
+        line.lower().replace("_", "-").split("==")
+        for line in (ROOT / "docker/requirements.txt").read_text().split()
     )
     for requirement in map(Requirement, project["dependencies"]):
         assert pins[requirement.name] in requirement.specifier

@@ -83,9 +83,9 @@ def test_interleaved_and_concurrent_trackers_give_what_each_gives_alone():
         assert list(pool.map(run, clips)) == alone
 
 
-@pytest.mark.parametrize("height", [22, 40, 200, 400])
+@pytest.mark.parametrize("height", [20, 40, 200, 400])
 def test_faces_from_tiny_to_taller_than_the_frame_are_found_at_the_start(height):
-    (face,) = run([stage(("astronaut", 320, 180, height, 0))] * 3)[-1].faces
+    (face,) = run([stage(("astronaut", 320, 180, height, 0))] * 3, min_face_px=20)[-1].faces
     assert face.box.height == pytest.approx(height, rel=0.25)
 
 

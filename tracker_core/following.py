@@ -1,4 +1,4 @@
-"""One face's step from frame to frame: filter, report and learn."""
+"""A visible face's step from frame to frame: filter, report and learn."""
 
 import math
 
@@ -9,14 +9,13 @@ from tracker_core.arrays import Doubles
 from tracker_core.filtering import particles
 from tracker_core.filtering.measurement import weigh_by_generic
 from tracker_core.filtering.methods import Method
-from tracker_core.filtering.particles import POSITION, SPEED
 from tracker_core.filtering.steady import steady
 from tracker_core.filtering.views import predict_views
 from tracker_core.frame import Frame, Window
-from tracker_core.generic.sightings import Sighting, probability
+from tracker_core.generic.sightings import probability
 from tracker_core.identity import gallery
-from tracker_core.identity.observing import Observation, change_of_look
-from tracker_core.identity.track import Motion, Track
+from tracker_core.identity.observing import DISTINCT_LOGIT, Observation
+from tracker_core.identity.track import Anchor, Motion, Track
 from tracker_core.pose import expected_yaw
 from tracker_core.search.windows import window_on
 
@@ -25,20 +24,12 @@ _SIZE_DRIFT = 0.6  # of the log height, a second
 _BLIND_SIZE_SPREAD = 0.004
 # Beyond this many heights from its prediction, a face is picked up afresh.
 _JUMP = 0.6
-_COAST_MEMORY_S = 0.35
-_CONFIDENCE_MEMORY_S = 0.2
-_HIDDEN_TEMPLATE_MEMORY_S = 0.15
-# A hidden head is followed while it matches this well, and nearly as well as it used to.
-_HELD_MATCH, _HELD_CHANGE = 0.55, 0.75
-_TURNED_AWAY_DEGREES, _TURN_AWAY_S = 40.0, 0.3
-# From the middle of a profile to the middle of its head, and the head's width: in face heights.
-_HEAD_DEPTH, _HEAD_RISE, _HEAD_ASPECT = 0.55, 0.2, 0.9
-# A face that is hidden by another is within this many of that one's heights.
-_BEHIND, _BEHIND_MEMORY_S = 0.45, 0.05
+_STEADINESS_RATE = 0.3  # a frame, like the match that it averages
+CONFIDENCE_MEMORY_S = 0.2
 _LEARNING_LOGIT, _SIZING_LOGIT = 1.0, 6.0
 
 
-def _blend(elapsed_s: float, memory_s: float) -> float:
+def blend(elapsed_s: float, memory_s: float) -> float:
     return 1 - math.exp(-elapsed_s / memory_s)
 
 
@@ -55,6 +46,7 @@ def motion_at(seen: Observation, frame: Frame) -> tuple[Motion, Window]:
         fine_angles=np.array(angles),
         rough_angles=np.nan_to_num(seen.sighting.angles),
         template=template.head_patch(window, face.x, face.y, face.height),
+        anchor=Anchor(face.x, face.y, face.height, 0.0, float(angles[0]), frame.time),
         has_angles=has_angles,
     )
     motion.take_estimate()
@@ -67,7 +59,7 @@ class Follower:
     def __init__(self, method: Method, rng: np.random.Generator) -> None:
         self.method, self._rng, self.perturbation = method, rng, 0.0
 
-    def _filter(
+    def filter(
         self, track: Track, window: Window, seen: Observation | None, step_s: float
     ) -> Doubles:
         """Eq. 2 (2008), or eq. 5 and 11 (2005). Returns the estimate as a cloud of one."""
@@ -109,18 +101,22 @@ class Follower:
         face, motion = seen.sighting, track.motion
         track.seen_at = track.held_at = frame.time
         if window and math.hypot(face.x - window.x, face.y - window.y) < _JUMP * motion.height:
-            box = self._filter(track, window, seen, frame.step_s)
+            box = self.filter(track, window, seen, frame.step_s)
             self._report(motion, seen, frame.step_s)
             if seen.nearest is track and track.state == "tracked" and not track.owed:
-                motion.steadiness += 0.3 * (seen.match - motion.steadiness)
+                motion.steadiness += _STEADINESS_RATE * (seen.match - motion.steadiness)
             motion.template = template.head_patch(window, motion.x, motion.y, motion.height)
         else:
             track.motion, window = motion_at(seen, frame)
             track.motion.steadiness = min(motion.steadiness, track.motion.steadiness)
             box = track.motion.take_estimate()
-        rate = _blend(frame.step_s, _CONFIDENCE_MEMORY_S) if track.state == "tracked" else 1.0
+        rate = blend(frame.step_s, CONFIDENCE_MEMORY_S) if track.state == "tracked" else 1.0
         track.confidence += rate * (probability(seen.logit) - track.confidence)
         self.learn(track, window, box, seen, frame)
+        m, clear = track.motion, seen.logit > DISTINCT_LOGIT and not track.covered
+        if clear or not m.anchor.reaches(m.x, m.y, frame.time):
+            speed = math.hypot(m.speed_x, m.speed_y)
+            m.anchor = Anchor(m.x, m.y, m.height, speed, float(m.fine_angles[0]), frame.time)
 
     def _report(self, motion: Motion, seen: Observation, step_s: float) -> None:
         face = seen.sighting
@@ -148,53 +144,3 @@ class Follower:
                 track.learned_yaw = float(track.motion.shown[4])
         if learned.model and trusted and not track.covered:
             learned.model.learn(window, box, track.motion.views, frame.step_s)
-
-    def miss(self, track: Track, window: Window, front: Sighting | None, frame: Frame) -> None:
-        """Step a track whose face is not in this frame, perhaps because it is behind `front`."""
-        motion, step_s = track.motion, frame.step_s
-        track.confidence *= 1 - _blend(step_s, _CONFIDENCE_MEMORY_S)
-        followed = not front and self._follow_head(track, window, frame)
-        if not followed:
-            motion.cloud[:, POSITION] += step_s * motion.cloud[:, SPEED]
-        motion.cloud[:, SPEED] *= 1 - _blend(step_s, _COAST_MEMORY_S)
-        motion.take_estimate()
-        if front:
-            # As long as it has not come out, it must be behind that face, wherever that goes.
-            way = np.array((front.x - motion.x, front.y - motion.y))
-            excess = 1 - _BEHIND * front.height / (math.hypot(*way) + 1e-9)
-            motion.cloud[:, POSITION] += way * max(excess, 0) * _blend(step_s, _BEHIND_MEMORY_S)
-            motion.take_estimate()
-        if followed:
-            track.held_at = frame.time
-        reading = motion.shown.copy()
-        reading[:2] = motion.x, motion.y
-        steady(motion.shown, reading, step_s)
-
-    def _follow_head(self, track: Track, window: Window, frame: Frame) -> bool:
-        """Let the specific model carry the track. If it loses the head too, nothing changes."""
-        motion, before = track.motion, track.motion.cloud
-        # Once the head is let go, a later match would most likely be with the background.
-        let_go = frame.time - track.held_at > 1.01 * frame.elapsed
-        if let_go or not (self.method.uses_template or track.learned.model):
-            return False
-        self._filter(track, window, None, frame.step_s)
-        head = template.head_patch(window, motion.x, motion.y, motion.height)
-        match = template.correlation(motion.template, head)
-        if match < _HELD_MATCH or change_of_look(track, match) > _HELD_CHANGE:
-            motion.cloud = before
-            return False
-        yaw, unseen_s = motion.shown[4], frame.time - track.seen_at
-        turning_s = min(unseen_s, _TURN_AWAY_S) - max(unseen_s - frame.step_s, 0)
-        if abs(yaw) > _TURNED_AWAY_DEGREES and turning_s > 0:
-            # A profile is at the front of its head. As it turns away, move to the head's middle.
-            way = np.array((-math.copysign(_HEAD_DEPTH, yaw), -_HEAD_RISE))
-            shift = way * motion.height * turning_s / _TURN_AWAY_S
-            motion.cloud[:, POSITION] += shift
-            motion.shown[2] = max(motion.shown[2], _HEAD_ASPECT * motion.shown[3])
-            motion.template = template.head_patch(
-                window, motion.x + shift[0], motion.y + shift[1], motion.height
-            )
-        else:
-            rate = _blend(frame.step_s, _HIDDEN_TEMPLATE_MEMORY_S)
-            motion.template += rate * (head - motion.template)
-        return True

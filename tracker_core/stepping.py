@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tracker_core.carrying import carry
 from tracker_core.filtering.methods import METHODS
 from tracker_core.following import Follower, motion_at
 from tracker_core.frame import Frame, Window
@@ -44,7 +45,9 @@ class Stepper:
                 # A quick face also leaves its place bare, and will turn up nearby.
                 blinked_out = bare and track.state == "tracked" and track.motion.is_calm()
                 track.vanished |= frame.cut or blinked_out or was_replaced(track, observations)
-                self.follower.miss(track, window, matches[front].sighting if front else None, frame)
+                carry(
+                    self.follower, track, window, matches[front].sighting if front else None, frame
+                )
                 self._roster.mark_unseen(track, bare, frame)
         self._step_seen(frame, windows, matches, strangers)
 

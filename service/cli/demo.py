@@ -17,7 +17,7 @@ from tracker_core.arrays import Pixels
 
 _FPS, _FRAMES, _SIZE = 30, 240, (640, 400)
 _FACE_CENTRE = (262.0, 220.0)
-_PILLAR = slice(470, 530)
+_PILLAR = slice(450, 550)
 
 
 def sample_frames() -> Generator[SourceFrame, None, None]:

@@ -26,6 +26,8 @@ RETURN_LIKENESS = 0.80
 BREAK_LIKENESS = 0.77
 RESUME_LIKENESS = 0.42
 _CREDIT, _CREDIT_S, _DEBT_LAPSES_S = 0.25, 0.25, 3.0
+# No blur changes a look by this much.
+_UTTER_CHANGE = 2.0
 # Between rivals for one face, looks count for more than position, but nothing beats continuity.
 _POSITION_SAY, _UNBROKEN_CLAIM = 0.3, 2.0
 # How far from its last place an unseen face is expected: heights, more a second, and at most; and
@@ -34,7 +36,7 @@ _REACH, _WANDER, _FURTHEST, _RESTLESS_REACH = 1.1, 2.0, 2.0, 3.0
 _PLACE_MEMORY_S, _REAPPEARING_S = 5.0, 0.5
 _STEADY, _RESTLESS_ALLOWANCE, _SMALL_CHANGE_ALLOWANCE = 0.95, 1.5, 0.1
 # A hidden face may come out from behind any head, and the one that hid it may overlap it less.
-_EMERGING_TRUST, _STICKINESS = 0.6, 0.5
+_EMERGING_TRUST, _STICKINESS = 0.75, 0.5
 
 
 class Terms(NamedTuple):
@@ -72,7 +74,7 @@ def _terms(track: Track, seen: Observation, frame: Frame) -> Terms | None:
         # A restless head's look changes often, and a small change is less of a sign.
         allowance = _RESTLESS_ALLOWANCE * max(_STEADY - track.motion.steadiness, 0)
         allowance += _SMALL_CHANGE_ALLOWANCE * max(1 - change, 0)
-        return Terms(BREAK_LIKENESS - allowance, _CREDIT)
+        return Terms(BREAK_LIKENESS - allowance, _CREDIT if change < _UTTER_CHANGE else 0.0)
     return Terms(track.owed, math.inf) if track.owed else None
 
 

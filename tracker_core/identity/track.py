@@ -15,7 +15,24 @@ from tracker_core.results import VIEWS, Angles, Box, Face, Pose
 # How fast a face may depart from its predicted path: heights a second, and a share of its speed.
 _DRIFT = 2.0
 _SPEED_DOUBT = 0.6
+_TETHER, _SPEED_ALLOWANCE = 0.5, 1.5
 _CALM_SPEED, _CALM_STEADINESS = 2.0, 0.85
+
+
+class Anchor(msgspec.Struct):
+    """The last clear look at a face: pixels, pixels a second, degrees and stream time."""
+
+    x: float
+    y: float
+    height: float
+    speed: float
+    yaw: float
+    time: float
+
+    def reaches(self, x: float, y: float, time: float) -> bool:
+        """Whether the face could be at this place by now."""
+        travel = _SPEED_ALLOWANCE * self.speed * (time - self.time)
+        return math.hypot(x - self.x, y - self.y) < _TETHER * self.height + travel
 
 
 class Motion(msgspec.Struct, eq=False):
@@ -27,6 +44,7 @@ class Motion(msgspec.Struct, eq=False):
     fine_angles: Doubles  # (3,) the verifier's latest
     rough_angles: Doubles  # (3,) the dense model's, in that same frame
     template: Floats  # (400,)
+    anchor: Anchor
     has_angles: bool  # the generic model regresses them
     # The cloud's mean: pixels, and pixels a second.
     x: float = 0.0

@@ -12,7 +12,9 @@ from tracker_core.search.background import Background
 
 # The smallest face looked for is this high at the finest level; each level covers an octave.
 _SCANNED_FACE_PX = 17.0
-_TILE_CORE_PX, _TILE_MARGIN_PX = 112, 8
+_TILE_CORE_PX = 112
+# A still face can sit on the line between two tiles for ever. A moving one soon leaves it.
+_STILL_MARGIN_PX, _MOVING_MARGIN_PX = 18, 8
 # How often a tile is scanned when something moves in it, and when nothing does.
 MOVING_PERIOD_S, STILL_PERIOD_S = 0.24, 5.0
 
@@ -20,14 +22,17 @@ MOVING_PERIOD_S, STILL_PERIOD_S = 0.24, 5.0
 # face whose hair and torso cannot hide one of this level's size, since that one is further away.
 _MOTION_REACH_PX, _DWARFING_PX = 16, 70
 
+# Standardising a tile of plain wall would give a lone face more contrast than training ever did.
+_LOUDEST = 3.5
+
 # Columns of the tile table: the centre and reach in frame pixels, the step, the size as scanned.
 _X, _Y, _REACH_X, _REACH_Y, _STEP, _WIDTH, _HEIGHT = range(7)
 
 
 @compiled
-def _padded(length: float, step: float) -> int:
+def _padded(length: float, step: float, margin_px: int) -> int:
     """The side of the window that scans `length` frame pixels."""
-    return STRIDE * math.ceil((length / step + 2 * _TILE_MARGIN_PX) / STRIDE)
+    return STRIDE * math.ceil((length / step + 2 * margin_px) / STRIDE)
 
 
 def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
@@ -37,7 +42,7 @@ def lay_tiles(width: int, height: int, smallest_face_px: float) -> Doubles:
     while not tiles or step * _SCANNED_FACE_PX < 1.2 * min(width, height):
         columns, rows = (math.ceil(side / step / _TILE_CORE_PX) for side in (width, height))
         cores = width / columns, height / rows
-        size = [_padded(core, step) for core in cores]
+        size = [_padded(core, step, _STILL_MARGIN_PX) for core in cores]
         tiles += [
             (
                 (column + 0.5) * cores[0],
@@ -87,14 +92,15 @@ def _choose(tiles: Doubles, stirred: Doubles, waited_s: Doubles, elapsed_s: floa
 
     Moving tiles go first, cropped to their motion. `waited_s` has a row for each kind of scan.
     """
-    pixels = 0.0
-    for index in range(len(tiles)):
-        waited_s[0, index] += elapsed_s
-        waited_s[1, index] += elapsed_s
-        pixels += tiles[index, _WIDTH] * tiles[index, _HEIGHT]
+    waited_s += elapsed_s
     chosen, count = np.empty((2 * len(tiles), 5)), 0
     for still, period_s in enumerate((MOVING_PERIOD_S, STILL_PERIOD_S)):
-        budget = pixels * elapsed_s / period_s
+        margin_px, budget = _STILL_MARGIN_PX if still else _MOVING_MARGIN_PX, 0.0
+        for tile in tiles:
+            width = _padded(2 * tile[_REACH_X], tile[_STEP], margin_px)
+            budget += (
+                width * _padded(2 * tile[_REACH_Y], tile[_STEP], margin_px) * elapsed_s / period_s
+            )
         while budget > 0:
             # Due means that waiting one more frame would overrun the period.
             best, longest = -1, max(period_s - elapsed_s, 0.0)
@@ -114,10 +120,13 @@ def _choose(tiles: Doubles, stirred: Doubles, waited_s: Doubles, elapsed_s: floa
                 if not still:
                     low = max(low, area[axis] - _MOTION_REACH_PX * step)
                     high = min(high, area[axis + 2] + _MOTION_REACH_PX * step)
-                window[axis], window[3 + axis] = (low + high) / 2, _padded(high - low, step)
-                whole &= window[3 + axis] >= tile[_WIDTH + axis]
+                window[axis], window[3 + axis] = (
+                    (low + high) / 2,
+                    _padded(high - low, step, margin_px),
+                )
+                whole &= high - low > 2 * tile[_REACH_X + axis] - step
             area[:2], area[2:], waited_s[0, best] = np.inf, -np.inf, 0.0
-            if whole or still:
+            if whole:
                 waited_s[1, best] = 0.0
             budget -= window[3] * window[4]
             count += 1
@@ -152,5 +161,6 @@ class Scanner:
         for x, y, step, width, height in chosen.tolist():
             places = [(x, y, step)]
             window = cut_windows(pyramid, places, (int(width), int(height)))
+            window *= min(1.0, _LOUDEST / (np.abs(window).max() + 1e-9))
             cells.append(face_cells(model, window, places))
         return cells

@@ -88,17 +88,13 @@ def thermometer(samples: Pixels) -> Floats:
 
 def fit_svm(samples: Pixels, signs: Doubles, rng: np.random.Generator) -> Terms:
     """Eq. 6 (2005) in the kernel's own feature space, then Platt's eq. 7 on unseen samples."""
-    order = rng.permutation(len(signs))
-    samples, signs, held = samples[order], signs[order], len(signs) // 6
-    encoded = thermometer(samples)
+    held, encoded = np.arange(len(signs)) % 6 == 0, thermometer(samples)
     centre = encoded.mean(axis=0)
     encoded -= centre
     machine = SGDClassifier(
         alpha=0.02, max_iter=8, tol=None, average=len(signs), random_state=int(rng.integers(2**31))
-    ).fit(encoded[held:], signs[held:])
-    platt = LogisticRegression().fit(
-        machine.decision_function(encoded[:held])[:, None], signs[:held]
-    )
+    ).fit(encoded[~held], signs[~held])
+    platt = LogisticRegression().fit(machine.decision_function(encoded[held])[:, None], signs[held])
     slope, weights = platt.coef_.item(), machine.coef_[0]
     tables = slope * np.pad(weights.reshape(FEATURES, -1).cumsum(axis=1), ((0, 0), (1, 0)))
     tables[0] += slope * (machine.intercept_.item() - weights @ centre) + platt.intercept_.item()
