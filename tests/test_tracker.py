@@ -131,6 +131,13 @@ def test_face_keeps_its_id_while_a_board_hides_it(lefts):
     assert id_at(results[-1], 320, 180) == 1
 
 
+def test_face_stays_listed_while_it_passes_behind_a_pillar():
+    frames = (stage(("astronaut", x, 180)) for x in range(120, 520, 5))
+    results = run(cv2.rectangle(frame, (270, 0), (370, 360), (60, 60, 60), -1) for frame in frames)
+    assert events(results) == [("appeared", 1)]
+    assert results[40].faces[0].state == "occluded" and id_at(results[-1], 515, 180) == 1
+
+
 def test_a_hidden_face_learns_nothing_and_is_not_listed_for_ever():
     tracker = Tracker()
     for left in [0] * 20 + [235]:

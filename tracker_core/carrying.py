@@ -26,12 +26,17 @@ _BEHIND, _BEHIND_MEMORY_S = 0.45, 0.05
 
 
 def carry(
-    follower: Follower, track: Track, window: Window, front: Sighting | None, frame: Frame
+    follower: Follower,
+    track: Track,
+    window: Window,
+    front: Sighting | None,
+    bare: bool,
+    frame: Frame,
 ) -> None:
-    """Step a track whose face is not in this frame, perhaps because it is behind `front`."""
+    """It may be behind the face `front`. In a `bare` place there is no head to follow."""
     motion, step_s = track.motion, frame.step_s
     track.confidence *= 1 - blend(step_s, CONFIDENCE_MEMORY_S)
-    followed = not front and _follow_head(follower, track, window, frame)
+    followed = not (front or bare) and _follow_head(follower, track, window, frame)
     if not followed:
         motion.cloud[:, POSITION] += step_s * motion.cloud[:, SPEED]
     motion.cloud[:, SPEED] *= 1 - blend(step_s, _COAST_MEMORY_S)

@@ -39,17 +39,28 @@ class Stepper:
         matches, strangers = assign(self._roster.tracks, observations, frame)
         for track, window in windows.items():
             if track not in matches:
-                front = face_in_front(track, window, matches)
-                track.behind = front.id if front else 0
-                bare = not front and background.is_bare(window.x, window.y, track.motion.height)
-                # A quick face also leaves its place bare, and will turn up nearby.
-                blinked_out = bare and track.state == "tracked" and track.motion.is_calm()
-                track.vanished |= frame.cut or blinked_out or was_replaced(track, observations)
-                carry(
-                    self.follower, track, window, matches[front].sighting if front else None, frame
-                )
-                self._roster.mark_unseen(track, bare, frame)
+                self._step_unseen(track, window, frame, matches, observations, background)
         self._step_seen(frame, windows, matches, strangers)
+
+    def _step_unseen(
+        self,
+        track: Track,
+        window: Window,
+        frame: Frame,
+        matches: dict[Track, Observation],
+        observations: list[Observation],
+        background: Background,
+    ) -> None:
+        motion, front = track.motion, face_in_front(track, window, matches)
+        track.behind = front.id if front else 0
+        bare = not front and background.is_bare(window.x, window.y, motion.height)
+        # A face that fades from a bare place is going behind part of the scene, such as a pillar.
+        left = bare and track.state == "tracked" and motion.anchor.time == track.seen_at
+        # A quick face that has left its place will turn up nearby.
+        blinked_out = left and motion.is_calm()
+        track.vanished |= frame.cut or blinked_out or was_replaced(track, observations)
+        carry(self.follower, track, window, matches[front].sighting if front else None, bare, frame)
+        self._roster.mark_unseen(track, left, frame)
 
     def _is_ignored(self, seen: Observation, frame: Frame) -> bool:
         across, down = seen.best.x / frame.width, seen.best.y / frame.height

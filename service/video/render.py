@@ -45,8 +45,13 @@ def mark(image: Pixels, face: Face) -> None:
     label = (
         f"{face.id}  {face.angles.yaw:+.0f}" if face.state == "tracked" else f"{face.id}  hidden"
     )
-    origin = max(corner[0], 0), max(corner[1] - round(6 * scale), round(14 * scale))
-    cv2.putText(image, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.55 * scale, colour, line)
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.55 * scale
+    (width, height), pad = cv2.getTextSize(label, *font, 1)[0], round(3 * scale)
+    left, bottom = max(corner[0], 0), max(corner[1], height + 2 * pad)
+    cv2.rectangle(
+        image, (left, bottom - height - 2 * pad), (left + width + 2 * pad, bottom), colour, -1
+    )
+    cv2.putText(image, label, (left + pad, bottom - pad), *font, (20, 20, 20), 1)
     yaw, pitch = math.radians(face.angles.yaw), math.radians(face.angles.pitch or 0)
     x, y, reach = box.x + box.width / 2, box.y + box.height / 2, 0.7 * box.height
     tip = round(x + reach * math.sin(yaw) * math.cos(pitch)), round(y - reach * math.sin(pitch))
