@@ -53,7 +53,10 @@ def main(folder: Path, check: bool = False, seeds: int = SEEDS) -> None:
     results = {
         name: measure(folder, VARIATIONS[name], seeds) for name in (limits if check else VARIATIONS)
     }
-    rows = [[name, *(f"{value:.3g}" for value in row.values())] for name, row in results.items()]
+    rows = [
+        [name, *(f"{value:.3f}".removesuffix(".000") for value in row.values())]
+        for name, row in results.items()
+    ]
     print_table(["clips", *results["as recorded"]], rows)
     failures = [
         f"{name}: {figure} is {results[name][figure]:.3f}, outside {least} to {most}"

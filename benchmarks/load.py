@@ -1,6 +1,7 @@
 """The service under load from this process, on loopback. It needs Linux and two cores."""
 
 import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 import typer
 import uvloop
 from websockets.asyncio.client import connect
+from websockets.sync.client import connect as connect_now
 
 from benchmarks import print_table
 from benchmarks.servers import Deployment, deploy
@@ -114,14 +116,10 @@ def redis_cost(jpegs: list[bytes]) -> Iterator[Row]:
 
 def soak(jpegs: list[bytes]) -> Iterator[Row]:
     """200,000 frames on eight long streams, then 5,000 short sessions."""
-    from websockets.sync.client import connect as connect_now
-
     looped = jpegs + jpegs[::-1]
-    with deploy() as deployment:
-        streams, sizes = (
-            [connect_now(deployment.stream_url(deployment.create())) for _ in range(8)],
-            [],
-        )
+    with deploy() as deployment, contextlib.ExitStack() as stack:
+        urls = [deployment.stream_url(deployment.create()) for _ in range(8)]
+        streams, sizes = [stack.enter_context(connect_now(url)) for url in urls], []
         for frame in range(25_000):
             for stream in streams:
                 stream.send(looped[frame % len(looped)])
@@ -129,8 +127,7 @@ def soak(jpegs: list[bytes]) -> Iterator[Row]:
                 stream.recv()
             if frame % 5000 == 4999:
                 sizes.append(deployment.memory_mb())
-        for stream in streams:
-            stream.close()
+        stack.close()
         yield "MB after each 40,000 frames", ", ".join(f"{size:.0f}" for size in sizes)
         sizes = []
         for count in range(5000):

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from tracker_core.frame import Frame, Window
+from tracker_core.generic.sightings import Sighting
 from tracker_core.identity.gallery import likeness
 from tracker_core.identity.linking import OVERLAP, overlaps
 from tracker_core.identity.observing import (
@@ -44,6 +45,10 @@ class Terms(NamedTuple):
     credit: float  # how far short of that a face may fall for now
 
 
+def _is_whole(face: Sighting, frame: Frame) -> bool:
+    return min(face.x, face.y, frame.width - face.x, frame.height - face.y) > face.height / 2
+
+
 def _terms_for_unseen(track: Track, seen: Observation, frame: Frame) -> Terms:
     """For a face to be a track that did not see it a frame ago."""
     face, motion, unseen_s = seen.best, track.motion, frame.time - track.seen_at
@@ -74,7 +79,8 @@ def _terms(track: Track, seen: Observation, frame: Frame) -> Terms | None:
         # A restless head's look changes often, and a small change is less of a sign.
         allowance = _RESTLESS_ALLOWANCE * max(_STEADY - track.motion.steadiness, 0)
         allowance += _SMALL_CHANGE_ALLOWANCE * max(1 - change, 0)
-        return Terms(BREAK_LIKENESS - allowance, _CREDIT if change < _UTTER_CHANGE else 0.0)
+        credit = _CREDIT if _is_whole(seen.best, frame) else math.inf  # half a face tells nothing
+        return Terms(BREAK_LIKENESS - allowance, credit if change < _UTTER_CHANGE else 0.0)
     return Terms(track.owed, math.inf) if track.owed else None
 
 
@@ -101,10 +107,8 @@ def _keep_account(track: Track, owed: float, seen: Observation, frame: Frame) ->
     track.owed = owed if frame.time - track.owed_at < _DEBT_LAPSES_S else 0.0
     face = seen.best
     turned = abs(expected_yaw(face.views) - track.learned_yaw) > NEW_LOOK_DEGREES
-    whole = min(face.x, face.y, frame.width - face.x, frame.height - face.y) > face.height / 2
-    telling = (
-        whole and not (turned or seen.crowded) and face.clear > 0 and seen.logit > DISTINCT_LOGIT
-    )
+    clear = _is_whole(face, frame) and face.clear > 0 and seen.logit > DISTINCT_LOGIT
+    telling = clear and not (turned or seen.crowded)
     track.owed_s = track.owed_s + frame.step_s * telling if track.owed else 0.0
 
 
