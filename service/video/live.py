@@ -45,7 +45,8 @@ def follow_live(
             finished.wait(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    threading.Thread(target=read, daemon=True).start()
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
     try:
         while not interrupted.is_set():
             with contextlib.suppress(queue.Empty):
@@ -55,3 +56,4 @@ def follow_live(
                 yield item
     finally:
         finished.set()
+        reader.join(_FIRST_PAUSE_S)  # lets it close the source, unless that is stalled
