@@ -59,6 +59,16 @@ def test_density_equals_the_dense_gaussian(seed):
     assert ppca.log_density(patches, mean, basis, noise) == pytest.approx(dense, rel=1e-4)
 
 
+@given(seeds)
+def test_density_with_a_spare_row_is_that_of_the_best_five(seed):
+    mean, basis, noise, patches = random_model(seed)
+    rows = np.pad(basis, ((0, 1), (0, 0)))
+    dense_mean, _, dense = dense_step(patches[0], mean, covariance(basis, noise), 0.2)
+    noise = ppca.absorb(patches[0], mean, rows, noise, 0.2)
+    expected = multivariate_normal(dense_mean, dense).logpdf(patches)
+    assert ppca.log_density(patches, mean, rows, noise) == pytest.approx(expected, rel=1e-4)
+
+
 @given(seeds, st.floats(0.01, 0.5))
 def test_one_update_equals_equation_14_and_is_a_fixed_point_of_equation_15(seed, rate):
     mean, basis, noise, patches = random_model(seed)

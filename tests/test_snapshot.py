@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.processes import ROOT, ask
-from tests.scenes import events, id_at, jpeg, pair, stage
+from tests.scenes import carphone, events, id_at, jpeg, pair, stage
 from tracker_core import Tracker, TrackerOptions
 from tracker_core.identity.track import Track
 from tracker_core.snapshot import Header, pack, unpack
@@ -35,6 +35,18 @@ def test_a_restored_tracker_is_the_same_and_carries_on(method):
     assert second.snapshot() == first.snapshot() and second.summaries() == first.summaries()
     result = second.update(pair())
     assert not result.events and id_at(result, 180, 170) == id_at(first.update(pair()), 180, 170)
+
+
+@pytest.mark.parametrize("later", [30, 60, 90, 119])
+@pytest.mark.parametrize("shift", [0, 90])
+def test_a_face_keeps_its_id_on_the_first_frame_after_a_stale_snapshot(later, shift):
+    first, second = Tracker(), Tracker()
+    for frame in carphone()[:15]:
+        first.update(frame)
+    second.restore(first.snapshot(), next_id=1000)
+    results = [second.update(np.roll(frame, shift, axis=1)) for frame in carphone()[later:]]
+    assert not events(results)
+    assert [(face.id, face.state) for face in results[0].faces] == [(1, "tracked")]
 
 
 def test_a_face_takes_under_100_kb(blobs):

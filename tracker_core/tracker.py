@@ -153,6 +153,7 @@ class Tracker:
     def restore(self, blobs: Mapping[str, bytes], next_id: int = 1) -> list[str]:
         """Continue from a snapshot, with ids from at least `next_id`.
 
+        A `next_id` beyond the snapshot's own means that later frames were tracked and lost.
         Returns a message for each part that was unreadable and has been left out.
         """
         header, tracks, problems = read_snapshot(blobs)
@@ -160,6 +161,8 @@ class Tracker:
         self._roster.next_id = max(next_id, header.next_id if header else 1)
         if header:
             self._clock, self._size = header.clock, header.size
+            for track in tracks if next_id > header.next_id else ():
+                track.motion.steadiness = 0.0  # however it has changed or moved is no surprise
             if header.embedder != self._models.embedder.fingerprint:
                 problems.append("galleries: they were made by other embedder weights")
                 for track in tracks:

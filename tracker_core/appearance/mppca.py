@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from tracker_core.appearance.patches import PATCH_PX, PATCH_SIZE, sample_patches
-from tracker_core.appearance.ppca import LATENT_SIZE, absorb, log_density
+from tracker_core.appearance.ppca import KEPT_ROWS, LATENT_SIZE, absorb, log_density
 from tracker_core.arrays import Doubles, Floats, Pixels, compiled
 from tracker_core.frame import Window
 from tracker_core.pose import VIEW_COUNT
@@ -76,7 +76,7 @@ def online_em(
 
 class Mppca(msgspec.Struct, tag="mppca", eq=False):
     means: Floats  # (5, 400)
-    bases: Floats  # (5, 5, 400)
+    bases: Floats  # (5, 6, 400)
     noises: Doubles  # (5,) variances
     counts: Doubles  # (5,) faces learned in each view
 
@@ -85,7 +85,7 @@ class Mppca(msgspec.Struct, tag="mppca", eq=False):
 
     def is_whole(self) -> bool:
         shapes = (self.means.shape, self.bases.shape, self.noises.shape, self.counts.shape)
-        mean, basis = (VIEW_COUNT, PATCH_SIZE), (VIEW_COUNT, LATENT_SIZE, PATCH_SIZE)
+        mean, basis = (VIEW_COUNT, PATCH_SIZE), (VIEW_COUNT, KEPT_ROWS, PATCH_SIZE)
         return shapes == (mean, basis, (VIEW_COUNT,), (VIEW_COUNT,)) and self.noises.min() > 0
 
     def log_likelihood(self, window: Window, boxes: Doubles, views: Doubles) -> Doubles:
@@ -101,7 +101,7 @@ class Mppca(msgspec.Struct, tag="mppca", eq=False):
 
     def picture(self, zoom: int = 4) -> Pixels:
         """The paper's Fig. 6: a row for each view, holding its mean and then its basis images."""
-        images = np.concatenate((self.means[:, None], self.bases), axis=1)
+        images = np.concatenate((self.means[:, None], self.bases[:, :LATENT_SIZE]), axis=1)
         images = images - images.min(axis=2, keepdims=True)
         images *= 255 / (images.max(axis=2, keepdims=True) + 1e-12)
         tiles = images.astype(np.uint8).reshape(VIEW_COUNT, -1, PATCH_PX, PATCH_PX)

@@ -1,7 +1,7 @@
 """Probabilistic PCA, without ever forming a 400 x 400 matrix. Equations are Wang and Ji's (2008).
 
 A model is a mean (d,), a basis (q, d), which is the paper's W transposed, and a noise variance.
-The basis rows are orthogonal, which makes the paper's M diagonal.
+The basis rows are orthogonal and longest first, so the paper's M is diagonal.
 """
 
 import math
@@ -11,6 +11,8 @@ import numpy as np
 from tracker_core.arrays import Doubles, Floats, compiled
 
 LATENT_SIZE = 5
+# A spare basis row lets a new direction gather weight until it earns a place among the five.
+KEPT_ROWS = LATENT_SIZE + 1
 # Patches have unit variance. Without a floor, a still face would shrink its model to a point.
 NOISE_FLOOR = 0.02
 _NEGLIGIBLE_VARIANCE = 1e-6
@@ -27,18 +29,19 @@ def _dot(first: Floats, second: Floats) -> np.float32:
 @compiled
 def log_density(patches: Floats, mean: Floats, basis: Floats, noise: float) -> Doubles:
     """Eq. 11 for each patch, by the Woodbury identity."""
-    q, d = basis.shape
-    m, log_det_c = np.empty(q), (d - q) * math.log(noise)
-    for i in range(q):
-        m[i] = _dot(basis[i], basis[i]) + noise
-        log_det_c += math.log(m[i])
+    q, d = LATENT_SIZE, basis.shape[1]
+    lengths = np.array([_dot(row, row) for row in basis])
+    variances = lengths[:q] + noise
+    noise += lengths[q:].sum() / (d - q)  # the spare row counts as noise
+    log_det_c = (d - q) * math.log(noise) + np.log(variances).sum()
+    explained = (1 - noise / variances) / (lengths[:q] + _NEGLIGIBLE_VARIANCE)
     densities, residual = np.empty(len(patches)), np.empty(d, np.float32)
     for index in range(len(patches)):
         for k in range(d):
             residual[k] = patches[index, k] - mean[k]
         distance = float(_dot(residual, residual))
         for i in range(q):
-            distance -= _dot(basis[i], residual) ** 2 / m[i]
+            distance -= _dot(basis[i], residual) ** 2 * explained[i]
         densities[index] = -0.5 * (d * math.log(2 * math.pi) + log_det_c + distance / noise)
     return densities
 
@@ -47,7 +50,7 @@ def log_density(patches: Floats, mean: Floats, basis: Floats, noise: float) -> D
 def absorb(patch: Floats, mean: Floats, basis: Floats, noise: float, rate: float) -> float:
     """Eq. 14, then the fixed point of eq. 15, in place. Returns the new noise variance.
 
-    The model's own covariance stands in for the previous S. The new S is then a multiple of I plus
+    The previous S is noise I plus the basis rows' outer products. The new S is a multiple of I plus
     the outer products of q + 1 rows, so its leading eigenvectors come from their small Gram matrix.
     """
     q, d = basis.shape

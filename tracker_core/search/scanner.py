@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from tracker_core.arrays import Doubles, Pixels, compiled
@@ -161,6 +162,7 @@ class Scanner:
         for x, y, step, width, height in chosen.tolist():
             places = [(x, y, step)]
             window = cut_windows(pyramid, places, (int(width), int(height)))
-            window *= min(1.0, _LOUDEST / (np.abs(window).max() + 1e-9))
+            if (loudest := cv2.norm(window[0], cv2.NORM_INF)) > _LOUDEST:
+                window *= _LOUDEST / loudest
             cells.append(face_cells(model, window, places))
         return cells

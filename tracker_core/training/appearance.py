@@ -7,7 +7,7 @@ import numpy as np
 
 from tracker_core.appearance.mppca import Mppca
 from tracker_core.appearance.patches import sample_patches
-from tracker_core.appearance.ppca import LATENT_SIZE, NOISE_FLOOR
+from tracker_core.appearance.ppca import KEPT_ROWS, LATENT_SIZE, NOISE_FLOOR
 from tracker_core.arrays import Doubles, Floats
 from tracker_core.frame import WINDOW_FACE_PX, Window
 from tracker_core.imaging import standardise
@@ -55,4 +55,5 @@ def fit_initial_appearance(corpus: Corpus, seed: int) -> Mppca:
         raise ValueError(f"the photos have no face with a yaw in these views: {', '.join(missing)}")
     rng = np.random.default_rng(seed)
     means, bases, noises = zip(*(fit_ppca(np.array(each), rng) for each in by_view), strict=True)
-    return Mppca(np.array(means), np.array(bases), np.array(noises), np.zeros(VIEW_COUNT))
+    padded = np.pad(bases, ((0, 0), (0, KEPT_ROWS - LATENT_SIZE), (0, 0)))
+    return Mppca(np.array(means), padded, np.array(noises), np.zeros(VIEW_COUNT))
