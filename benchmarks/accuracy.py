@@ -9,7 +9,7 @@ import cv2
 import typer
 
 from benchmarks import ONE_FACE, STAGED, print_table
-from service.cli.evaluate import find_videos, load_clip, score_clip
+from facetrack.cli.evaluate import find_videos, load_clip, score_clip
 from tracker_core import Tracker, TrackerOptions
 from tracker_core.evaluation.clips import Variation
 from tracker_core.evaluation.scores import Score

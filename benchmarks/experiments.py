@@ -12,7 +12,7 @@ import typer
 from matplotlib.figure import Figure
 
 from benchmarks import ONE_FACE, STAGED, print_table
-from service.cli.evaluate import find_videos, load_clip, marks_of, score_clip, track_jpeg
+from facetrack.cli.evaluate import find_videos, load_clip, marks_of, score_clip, track_jpeg
 from tracker_core import Tracker, TrackerOptions, load_models
 from tracker_core.evaluation.clips import Clip, Variation
 from tracker_core.options import GenericName, MethodName

@@ -15,7 +15,7 @@ from websockets.sync.client import connect as connect_now
 
 from benchmarks import print_table
 from benchmarks.servers import Deployment, deploy
-from service.cli.evaluate import find_videos, load_clip
+from facetrack.cli.evaluate import find_videos, load_clip
 from tracker_core.evaluation.clips import Variation
 
 FPS = 30

@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from benchmarks import print_table
-from service.cli.evaluate import marks_of
+from facetrack.cli.evaluate import marks_of
 from tracker_core import Face, Tracker, TrackerOptions, load_models
 from tracker_core.arrays import Doubles, Pixels
 from tracker_core.evaluation.scores import Mark, is_on

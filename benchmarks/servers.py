@@ -79,7 +79,7 @@ def deploy(
         command = [
             sys.executable,
             "-m",
-            "service",
+            "facetrack",
             "serve",
             f"--port={port}",
             f"--workers={workers}",

@@ -19,8 +19,8 @@ from websockets.sync.client import connect
 
 from benchmarks import print_table
 from benchmarks.servers import Deployment, deploy
-from service.cli.evaluate import find_videos, load_clip, track_jpeg
-from service.video.sources import open_source
+from facetrack.cli.evaluate import find_videos, load_clip, track_jpeg
+from facetrack.video.sources import open_source
 from tracker_core import Tracker, load_models
 from tracker_core.arrays import Doubles, Pixels
 from tracker_core.evaluation.clips import Clip, Variation, make_clip
@@ -123,7 +123,7 @@ def command_s(*command: object) -> tuple[float, float]:
 
 
 def commands(folder: Path, python: Path | None) -> Iterator[list[object]]:
-    video, ours = find_videos(folder, ["interview"])[0], (sys.executable, "-m", "service")
+    video, ours = find_videos(folder, ["interview"])[0], (sys.executable, "-m", "facetrack")
     decode = "import av, sys; [None for _ in av.open(sys.argv[1]).decode(video=0)]"
     with tempfile.TemporaryDirectory() as scratch:
         jobs: dict[str, tuple[object, ...]] = {

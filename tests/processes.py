@@ -18,10 +18,10 @@ from pydantic import TypeAdapter
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from service.protocol import Answer
+from facetrack.protocol import Answer
 
 ROOT = Path(__file__).parents[1]
-FACETRACK = [sys.executable, "-m", "service"]
+FACETRACK = [sys.executable, "-m", "facetrack"]
 ANSWER = TypeAdapter(Answer)
 
 

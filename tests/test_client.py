@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from service.client import ClientError, Frame, connect, connect_async
+from facetrack.client import ClientError, Frame, connect, connect_async
 from tests.conftest import KEY
 from tests.processes import ask, free_port
 from tests.scenes import carphone, events, jpeg, pair

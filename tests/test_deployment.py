@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from packaging.requirements import Requirement
 
-from service.client import connect
+from facetrack.client import connect
 from tests.processes import ROOT, Endpoint, Process, free_port, program, wait_for
 from tests.scenes import carphone, events, jpeg
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from service.protocol import SessionOptions
-from service.settings import Settings
+from facetrack.protocol import SessionOptions
+from facetrack.settings import Settings
 from tests.processes import ANSWER, ROOT, environment
 from tests.scenes import CARPHONE, jpeg, pair
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from service import frames
-from service.errors import BadFrame
-from service.settings import Settings
+from facetrack import frames
+from facetrack.errors import BadFrame
+from facetrack.settings import Settings
 from tests.processes import ask, receive
 from tests.scenes import centre, events, id_at, jpeg, pair
 from tracker_core import Tracker

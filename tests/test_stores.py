@@ -5,10 +5,10 @@ import dataclasses
 
 import pytest
 
-from service.api.app import open_store
-from service.protocol import SessionOptions
-from service.settings import Settings
-from service.stores.contract import ID_BLOCK, Envelope, Outcome, Write
+from facetrack.api.app import open_store
+from facetrack.protocol import SessionOptions
+from facetrack.settings import Settings
+from facetrack.stores.contract import ID_BLOCK, Envelope, Outcome, Write
 
 pytestmark = pytest.mark.anyio
 ENVELOPE = Envelope(options=SessionOptions(seed=2**53), token_hash="hash", created_at=1.5)

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import pytest
 
-from service.video.sources import open_source, redact
+from facetrack.video.sources import open_source, redact
 from tests.conftest import KEY
 from tests.processes import FACETRACK, facetrack, free_port, wait_for
 from tests.scenes import CARPHONE, carphone, jpeg, pair, stage
@@ -217,9 +217,9 @@ def test_demo_hides_loses_and_finds_its_one_face(tmp_path):
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [
-        ("service.cli", {"numpy", "pydantic", "fastapi"}),
-        ("service.client", {"numba", "onnxruntime"}),
-        ("service.api.app", {"av", "matplotlib", "torch"}),
+        ("facetrack.cli", {"numpy", "pydantic", "fastapi"}),
+        ("facetrack.client", {"numba", "onnxruntime"}),
+        ("facetrack.api.app", {"av", "matplotlib", "torch"}),
     ],
 )
 def test_heavy_libraries_are_imported_only_where_they_are_used(module, heavy):

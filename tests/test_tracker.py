@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from service.cli.evaluate import marks_of
+from facetrack.cli.evaluate import marks_of
 from tests.processes import ROOT
 from tests.scenes import carphone, centre, events, id_at, pair, stage
 from tracker_core import Region, Tracker, TrackerOptions, load_models

@@ -7,7 +7,7 @@ import cv2
 from numpy import frombuffer, uint8
 from PIL import Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-from service.errors import BadFrame
+from facetrack.errors import BadFrame
 from tracker_core.arrays import Pixels
 from tracker_core.tracker import Tracker
 

@@ -33,7 +33,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service. Other settings are FACETRACK_* environment variables."""
-    from service.cli.serve import serve
+    from facetrack.cli.serve import serve
 
     serve(host, port, workers)
 
@@ -65,8 +65,8 @@ def track(
     """Track the faces in a recording or a live source."""
     from pydantic import ValidationError
 
-    from service.cli.track import Targets, track
-    from service.protocol import IgnoredRegion, SessionOptions, explain
+    from facetrack.cli.track import Targets, track
+    from facetrack.protocol import IgnoredRegion, SessionOptions, explain
 
     regions = [text.split(",") for text in ignore or ()]
     if any(len(region) != len(IgnoredRegion.model_fields) for region in regions):
@@ -95,7 +95,7 @@ def demo(
     folder: Annotated[Path, Option(help="Where to write the results.")] = Path("facetrack-demo"),
 ) -> None:
     """Track a built-in sample. It needs no download and no camera."""
-    from service.cli.demo import demo
+    from facetrack.cli.demo import demo
 
     demo(folder)
 
@@ -114,7 +114,7 @@ def evaluate(
     uneven: Annotated[bool, Option(help="Make the gaps of --every uneven.")] = False,
 ) -> None:
     """Score the tracker on a folder of videos, each labelled by a CSV of the same name."""
-    from service.cli.evaluate import evaluate
+    from facetrack.cli.evaluate import evaluate
     from tracker_core.evaluation.clips import Variation
 
     variation = Variation(
@@ -143,7 +143,7 @@ def train(
     seed: int = 0,
 ) -> None:
     """Train the models on labelled photos. Run it again to resume."""
-    from service.cli.console import messages
+    from facetrack.cli.console import messages
 
     try:
         from tracker_core.training.pipeline import train

@@ -6,11 +6,11 @@ import logging
 import secrets
 import time
 
-from service import metrics
-from service.errors import NotFound, Refusal, TakenOver, Unavailable
-from service.logs import log
-from service.sessions.session import Session
-from service.stores.contract import Claim, Outcome, Store, Write, WriterKind
+from facetrack import metrics
+from facetrack.errors import NotFound, Refusal, TakenOver, Unavailable
+from facetrack.logs import log
+from facetrack.sessions.session import Session
+from facetrack.stores.contract import Claim, Outcome, Store, Write, WriterKind
 
 HEARTBEAT_S = 1.0
 _LEARNED_PERIOD_S = 5.0

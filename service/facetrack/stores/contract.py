@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
-from service.protocol import SessionOptions
+from facetrack.protocol import SessionOptions
 
 # Face ids that a writer may hand out without the store's hearing of them.
 ID_BLOCK = 1_000_000

@@ -12,13 +12,13 @@ from pathlib import Path
 import cv2
 from rich import progress
 
-from service.cli.console import messages, print_table
-from service.protocol import FrameError, Result, SessionOptions
-from service.settings import Settings, read_settings
-from service.video import live
-from service.video.outputs import Output, YawPlot, open_table
-from service.video.render import VideoWriter
-from service.video.sources import Source, SourceFrame, open_source
+from facetrack.cli.console import messages, print_table
+from facetrack.protocol import FrameError, Result, SessionOptions
+from facetrack.settings import Settings, read_settings
+from facetrack.video import live
+from facetrack.video.outputs import Output, YawPlot, open_table
+from facetrack.video.render import VideoWriter
+from facetrack.video.sources import Source, SourceFrame, open_source
 from tracker_core.results import VIEWS, Ended, Summary
 
 Answered = Iterator[tuple[SourceFrame, Result | FrameError]]
@@ -64,8 +64,8 @@ class Targets:
 def _track_here(
     frames: Iterable[SourceFrame], options: SessionOptions, settings: Settings, left: list[Summary]
 ) -> Answered:
-    from service.decoding import Decoded
-    from service.frames import track_pixels
+    from facetrack.decoding import Decoded
+    from facetrack.frames import track_pixels
     from tracker_core.tracker import Tracker
 
     tracker = Tracker(options.for_tracker(), settings.load_models())
@@ -92,7 +92,7 @@ def _track_on_server(
     is_live: bool,
     left: list[Summary],
 ) -> Answered:
-    from service import client
+    from facetrack import client
 
     waiting: deque[SourceFrame] = deque()
 

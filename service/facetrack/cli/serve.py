@@ -6,9 +6,9 @@ import tempfile
 import uvicorn
 from redis.connection import parse_url
 
-from service.api.access import is_loopback
-from service.logs import log_config
-from service.settings import read_settings
+from facetrack.api.access import is_loopback
+from facetrack.logs import log_config
+from facetrack.settings import read_settings
 
 _GRACE_S = 5
 
@@ -27,12 +27,12 @@ def serve(host: str | None, port: int | None, workers: int | None) -> None:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         uvicorn.run(
-            "service.api.app:create_app",
+            "facetrack.api.app:create_app",
             factory=True,
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            ws="service.api.transport:ImpatientWebSocket",
+            ws="facetrack.api.transport:ImpatientWebSocket",
             ws_max_size=settings.max_message_bytes,
             ws_per_message_deflate=False,
             # A pong waits behind a fast sender's frames. The idle limit finds dead peers instead.

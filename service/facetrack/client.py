@@ -17,7 +17,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as open_socket
 from websockets.exceptions import ConnectionClosed, InvalidHandshake
 
-from service.protocol import (
+from facetrack.protocol import (
     Answer,
     CloseCode,
     FrameError,

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from service import frames, metrics
-from service.errors import BadFrame
-from service.logs import log
-from service.protocol import FrameError, Result, Tag
-from service.sessions.pool import Pool
-from service.settings import Settings
-from service.stores.contract import Envelope
+from facetrack import frames, metrics
+from facetrack.errors import BadFrame
+from facetrack.logs import log
+from facetrack.protocol import FrameError, Result, Tag
+from facetrack.sessions.pool import Pool
+from facetrack.settings import Settings
+from facetrack.stores.contract import Envelope
 from tracker_core.models import Models
 from tracker_core.tracker import Tracker
 

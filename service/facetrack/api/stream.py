@@ -5,14 +5,14 @@ import contextlib
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from service import frames, metrics
-from service.api.access import check_locality
-from service.api.context import context_of
-from service.errors import BadFrame, Idle, Refusal
-from service.logs import log
-from service.protocol import SUBPROTOCOL, FrameError, FrameMessage, Result
-from service.sessions.writer import Writer
-from service.settings import Settings
+from facetrack import frames, metrics
+from facetrack.api.access import check_locality
+from facetrack.api.context import context_of
+from facetrack.errors import BadFrame, Idle, Refusal
+from facetrack.logs import log
+from facetrack.protocol import SUBPROTOCOL, FrameError, FrameMessage, Result
+from facetrack.sessions.writer import Writer
+from facetrack.settings import Settings
 
 router = APIRouter()
 

@@ -17,18 +17,18 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service import frames, metrics
-from service.api import routes, stream
-from service.api.access import check_locality
-from service.api.context import Context, context_of
-from service.errors import BadFrame, Foreign, Refusal
-from service.logs import log
-from service.protocol import FrameMessage, Health, Problem, explain
-from service.sessions.manager import Sessions
-from service.settings import Settings
-from service.stores.contract import Store
-from service.stores.memory import MemoryStore
-from service.stores.redis import RedisStore
+from facetrack import frames, metrics
+from facetrack.api import routes, stream
+from facetrack.api.access import check_locality
+from facetrack.api.context import Context, context_of
+from facetrack.errors import BadFrame, Foreign, Refusal
+from facetrack.logs import log
+from facetrack.protocol import FrameMessage, Health, Problem, explain
+from facetrack.sessions.manager import Sessions
+from facetrack.settings import Settings
+from facetrack.stores.contract import Store
+from facetrack.stores.memory import MemoryStore
+from facetrack.stores.redis import RedisStore
 from tracker_core.warm_up import warm_up
 
 _STATIC = Path(__file__).parents[1] / "static"

@@ -7,8 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Protocol
 
-from service.protocol import FrameError, Result
-from service.video.sources import SourceFrame
+from facetrack.protocol import FrameError, Result
+from facetrack.video.sources import SourceFrame
 from tracker_core.results import VIEWS
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -9,12 +9,12 @@ import cv2
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from service import frames
-from service.api.access import digest, require_key
-from service.api.context import context_of
-from service.errors import BadFrame, NotFound, Refusal, TooLarge, TooManySessions
-from service.logs import log
-from service.protocol import (
+from facetrack import frames
+from facetrack.api.access import digest, require_key
+from facetrack.api.context import context_of
+from facetrack.errors import BadFrame, NotFound, Refusal, TooLarge, TooManySessions
+from facetrack.logs import log
+from facetrack.protocol import (
     FrameError,
     Problem,
     Result,
@@ -26,7 +26,7 @@ from service.protocol import (
     Timestamp,
     explain,
 )
-from service.stores.contract import Envelope, Record
+from facetrack.stores.contract import Envelope, Record
 
 router = APIRouter(
     prefix="/sessions",

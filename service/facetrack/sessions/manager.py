@@ -7,14 +7,14 @@ import time
 import weakref
 from collections.abc import AsyncIterator
 
-from service import metrics
-from service.errors import BadFrame, NotFound, TakenOver, Unavailable
-from service.protocol import FrameError, Result, Tag
-from service.sessions.pool import Pool
-from service.sessions.session import Session
-from service.sessions.writer import HEARTBEAT_S, Writer
-from service.settings import Settings
-from service.stores.contract import LEASE_S, Claim, Envelope, Store, WriterKind
+from facetrack import metrics
+from facetrack.errors import BadFrame, NotFound, TakenOver, Unavailable
+from facetrack.protocol import FrameError, Result, Tag
+from facetrack.sessions.pool import Pool
+from facetrack.sessions.session import Session
+from facetrack.sessions.writer import HEARTBEAT_S, Writer
+from facetrack.settings import Settings
+from facetrack.stores.contract import LEASE_S, Claim, Envelope, Store, WriterKind
 from tracker_core.models import Models
 
 # A new stream gives the last one this long to finish saving before it takes the session.

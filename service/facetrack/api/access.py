@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
-from service.errors import Foreign, NotAuthorised, NotFound
-from service.protocol import TOKEN_SUBPROTOCOL_PREFIX
-from service.settings import Settings
-from service.stores.contract import Record, Store
+from facetrack.errors import Foreign, NotAuthorised, NotFound
+from facetrack.protocol import TOKEN_SUBPROTOCOL_PREFIX
+from facetrack.settings import Settings
+from facetrack.stores.contract import Record, Store
 
 SESSION_ID = re.compile("[0-9a-f]{32}")
 

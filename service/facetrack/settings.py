@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from service.protocol import explain
+from facetrack.protocol import explain
 from tracker_core.options import GenericName
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from pathlib import Path
 import av
 import cv2
 
-from service.protocol import FrameError, Result
-from service.video.sources import SourceFrame
+from facetrack.protocol import FrameError, Result
+from facetrack.video.sources import SourceFrame
 from tracker_core.arrays import Pixels
 from tracker_core.results import Box, Face
 

@@ -9,9 +9,9 @@ from redis import RedisError
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import OutOfMemoryError
 
-from service.errors import Unavailable
-from service.settings import Settings
-from service.stores.contract import (
+from facetrack.errors import Unavailable
+from facetrack.settings import Settings
+from facetrack.stores.contract import (
     ID_BLOCK,
     LEASE_S,
     Claim,

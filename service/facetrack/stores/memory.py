@@ -5,8 +5,8 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from service.settings import Settings
-from service.stores.contract import (
+from facetrack.settings import Settings
+from facetrack.stores.contract import (
     ID_BLOCK,
     LEASE_S,
     Claim,

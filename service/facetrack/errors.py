@@ -1,6 +1,6 @@
 """Why a request or a frame is refused."""
 
-from service.protocol import CloseCode, ErrorCode
+from facetrack.protocol import CloseCode, ErrorCode
 
 
 class BadFrame(Exception):

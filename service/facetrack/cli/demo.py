@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from matplotlib import cbook
 
-from service.cli.console import messages
-from service.cli.track import Targets, track_source
-from service.protocol import SessionOptions
-from service.video.sources import Source, SourceFrame
+from facetrack.cli.console import messages
+from facetrack.cli.track import Targets, track_source
+from facetrack.protocol import SessionOptions
+from facetrack.video.sources import Source, SourceFrame
 from tracker_core.arrays import Pixels
 
 _FPS, _FRAMES, _SIZE = 30, 240, (640, 400)

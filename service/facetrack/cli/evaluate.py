@@ -7,10 +7,10 @@ from pathlib import Path
 
 import cv2
 
-from service.cli.console import messages, print_table
-from service.decoding import decode
-from service.settings import read_settings
-from service.video.sources import open_source
+from facetrack.cli.console import messages, print_table
+from facetrack.decoding import decode
+from facetrack.settings import read_settings
+from facetrack.video.sources import open_source
 from tracker_core import FrameResult, Tracker, TrackerOptions
 from tracker_core.evaluation.clips import Clip, Variation, make_clip
 from tracker_core.evaluation.scores import Mark, Score, read_truth, score

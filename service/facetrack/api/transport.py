@@ -9,8 +9,8 @@ from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from service.logs import log
-from service.settings import Settings
+from facetrack.logs import log
+from facetrack.settings import Settings
 
 # Left alone, the kernel would hold megabytes of answers and hide the stall for minutes.
 _SEND_BUFFER_BYTES = 32_768

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 
-from service.video.live import follow_live
+from facetrack.video.live import follow_live
 from tracker_core.arrays import Pixels
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from starlette.requests import HTTPConnection
 
-from service.api.access import open_record
-from service.sessions.manager import Sessions
-from service.settings import Settings
-from service.stores.contract import Record
+from facetrack.api.access import open_record
+from facetrack.sessions.manager import Sessions
+from facetrack.settings import Settings
+from facetrack.stores.contract import Record
 
 
 @dataclass(frozen=True, slots=True)

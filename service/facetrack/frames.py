@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from service.decoding import Decoded, decode
-from service.errors import BadFrame
-from service.protocol import FrameError, FrameMessage, Result, Tag, explain
-from service.settings import Settings
+from facetrack.decoding import Decoded, decode
+from facetrack.errors import BadFrame
+from facetrack.protocol import FrameError, FrameMessage, Result, Tag, explain
+from facetrack.settings import Settings
 from tracker_core.tracker import Tracker
 
 
