@@ -6,9 +6,6 @@ COPY pyproject.toml README.md ./
 COPY tracker_core tracker_core
 COPY service service
 RUN /opt/facetrack/bin/pip install --no-cache-dir --no-deps . && /opt/facetrack/bin/pip check
-# numba's cache is keyed on its sources' times, and image layers keep only whole seconds.
-RUN find /opt/facetrack/lib/python3.11/site-packages/tracker_core -name '*.py' -exec touch -d @1700000000 {} + \
-    && /opt/facetrack/bin/python -m compileall -q /opt/facetrack/lib/python3.11/site-packages/tracker_core
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home facetrack && install -d -o facetrack -m 700 /var/lib/facetrack

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.processes import ROOT, ask
 from tests.scenes import carphone, events, id_at, jpeg, pair, stage
 from tracker_core import Tracker, TrackerOptions
+from tracker_core.arrays import Doubles, Floats, Ints
 from tracker_core.identity.track import Track
 from tracker_core.snapshot import Header, pack, unpack
 
@@ -112,3 +113,14 @@ def test_a_version_1_session_opens_whole(redis_server, start_server):
         result = ask(stream, jpeg(stage(("astronaut", 180, 170))))
     assert (result.frame, id_at(result, 180, 170), result.events) == (30, 1, [])
     assert server.metric("facetrack_unreadable_state_total") == 0
+
+
+def test_arrays_come_back_with_their_own_element_type():
+    class Record(msgspec.Struct):
+        single: Floats
+        double: Doubles
+        whole: Ints
+
+    arrays = [np.arange(6, dtype=kind).reshape(2, 3) for kind in ("f4", "f8", "i8")]
+    read = msgspec.structs.astuple(unpack(pack(Record(*arrays)), Record))
+    assert [(a.dtype, a.tolist()) for a in read] == [(a.dtype, a.tolist()) for a in arrays]

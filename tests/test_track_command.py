@@ -30,7 +30,7 @@ def read_video(path):
 def write_video(path, images, times_ms, rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=1000)
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.set_display_rotation(rotation)
         for image, stamp in zip(images, times_ms, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")

@@ -1,11 +1,13 @@
 """Array type names, and the one way this package compiles a function."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from tracker_core.kernel_cache import KernelCache
 
 Pixels = NDArray[np.uint8]
 Floats = NDArray[np.float32]
@@ -20,5 +22,6 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def compiled(function: _Function) -> _Function:
     """Compile with numba: cached on disk, and without the GIL so that sessions run side by side."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(_Function, compiler(function))
+    kernel: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    kernel._cache = KernelCache(kernel)
+    return cast(_Function, kernel)

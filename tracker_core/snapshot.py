@@ -8,13 +8,12 @@ needs a new version and a migration.
 import struct
 import zlib
 from collections.abc import Container, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 import numpy as np
 
 from tracker_core.appearance.patches import PATCH_SIZE
-from tracker_core.arrays import Floats
 from tracker_core.clock import Clock
 from tracker_core.filtering import particles
 from tracker_core.filtering.steady import READING_SIZE
@@ -46,9 +45,16 @@ def _pack_array(array: Any) -> Any:
     return array.shape, array.astype(array.dtype.newbyteorder("<")).tobytes()
 
 
+def _element_type(kind: Any) -> np.dtype[Any]:
+    """Of `NDArray[T]`, which arrives as `ndarray[shape, dtype[T]]` or unexpanded, by version."""
+    while arguments := get_args(kind):
+        kind = arguments[-1]
+    return cast(np.dtype[Any], np.dtype(kind))
+
+
 def _unpack_array(kind: Any, packed: Any) -> Any:
     shape, content = packed
-    array = np.frombuffer(content, "<f4" if kind == Floats else "<f8").reshape(shape).copy()
+    array = np.frombuffer(content, _element_type(kind).newbyteorder("<")).reshape(shape).copy()
     if not np.isfinite(array).all():
         raise ValueError("an array is not finite")
     return array

@@ -67,7 +67,7 @@ class VideoWriter:
             str(path.resolve()), "w", "mp4", options={"movflags": "+faststart"}
         )
         self._stream = self._container.add_stream("libx264", options={"preset": "veryfast"})
-        self._stream.pix_fmt = "yuv420p"
+        self._stream.codec_context.pix_fmt = "yuv420p"
         self._stream.codec_context.time_base = _MILLISECOND
         self._blurred = blurred
         self._held: deque[tuple[Pixels, float]] = deque()
@@ -95,7 +95,8 @@ class VideoWriter:
 
     def _encode(self, image: Pixels, timestamp_ms: float) -> None:
         if self._last_ms < 0:  # the encoder needs even sides, and scales later frames to these
-            self._stream.height, self._stream.width = (side + side % 2 for side in image.shape[:2])
+            codec = self._stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in image.shape[:2])
         frame = av.VideoFrame.from_ndarray(image, format="bgr24")
         self._last_ms = max(round(timestamp_ms), self._last_ms + 1)
         frame.pts, frame.time_base = self._last_ms, _MILLISECOND

@@ -1,13 +1,15 @@
 """Frames from a video file, an image folder, a camera or a network stream."""
 
 import re
+import ssl
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
+import certifi
 import cv2
 import numpy as np
 from av.container import InputContainer
@@ -19,6 +21,10 @@ IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 # Formats whose first plane is the grey image already.
 _PLANAR = {f"yuv{full}{layout}p" for full in ("", "j") for layout in (420, 422, 444)}
 _WHOLE_SHARE = 0.95
+# Before version 19, PyAV refuses a file whose title is not UTF-8 unless it is told otherwise.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 Warn = Callable[[str], None]
 
@@ -69,15 +75,16 @@ def _upright_pixels(frame: av.VideoFrame, colour: bool) -> Pixels:
 
 def _open_container(address: str, label: str, timeout_s: float | None) -> InputContainer:
     options = {"rtsp_transport": "tcp"} if address.startswith("rtsp") else {}
+    options["ca_file"] = ssl.get_default_verify_paths().cafile or certifi.where()
     try:
-        container = av.open(address, options=options, timeout=timeout_s, metadata_errors="ignore")
+        container = av.open(address, options=options, timeout=timeout_s, **_ANY_METADATA)
     except av.FFmpegError as error:
         reason = "timed out" if isinstance(error, av.error.ExitError) else error.strerror
         raise SourceError(f"cannot open {label}: {reason}") from None
     if not container.streams.video:
         container.close()
         raise SourceError(f"{label} holds no video")
-    return container
+    return cast(InputContainer, container)
 
 
 def _decode(
@@ -94,7 +101,7 @@ def _decode(
                 except av.InvalidDataError:
                     decoded, damaged = [], damaged + 1
                 for frame in decoded:
-                    seconds = seconds + 1 / fps if frame.pts is None else frame.time
+                    seconds = seconds + 1 / fps if frame.time is None else frame.time
                     origin = seconds if origin is None else origin
                     yield SourceFrame(
                         _upright_pixels(frame, colour), round(1000 * (seconds - origin), 3)
@@ -172,6 +179,6 @@ def open_source(
         return Source(_read_folder([path], colour, fps), 1, [path])
     container = _open_container(str(path.resolve()), address, None)
     # Only for files: each decoding thread would hold back one frame of a live source.
-    container.streams.video[0].thread_type = "AUTO"
+    container.streams.video[0].codec_context.thread_type = "AUTO"
     count = container.streams.video[0].frames or None
     return Source(_decode(container, address, colour, fps, warn), count, [path])
