@@ -58,6 +58,8 @@ def wait_for(condition, seconds=20):
 
 
 class Process:
+    process = None
+
     def launch(self, command, log, **details):
         self.log = log
         with log.open("a") as file:
@@ -66,7 +68,7 @@ class Process:
             )
 
     def stop(self, how=signal.SIGKILL):
-        if self.process.poll() is None:
+        if self.process and self.process.poll() is None:
             os.killpg(self.process.pid, how)
             self.process.wait(30)
 

@@ -144,6 +144,15 @@ def test_a_label_belongs_to_the_next_frame_alone(server, tag):
     assert (plain.tag, plain.timestamp_ms) == (None, 600)
 
 
+def test_a_bad_label_can_refuse_its_own_frame(server):
+    session = server.create()
+    session["stream_url"] += "?bad_label=refuse"
+    with server.stream(session) as stream:
+        refused, following = ask(stream, CLEAN, tag="x" * 300), ask(stream, CLEAN)
+    assert (refused.frame, refused.code) == (0, "bad_message")
+    assert (following.frame, len(following.events)) == (1, 2)
+
+
 values = (
     st.none() | st.booleans() | st.floats() | st.integers() | st.text() | st.lists(st.integers())
 )

@@ -1,7 +1,7 @@
 """Server settings. Each is the environment variable FACETRACK_<NAME>; an empty one is unset."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from pydantic import (
     DirectoryPath,
@@ -21,8 +21,13 @@ from tracker_core.options import GenericName
 if TYPE_CHECKING:
     from tracker_core.models import Models
 
+_DEFAULT_PORT = 8000
+_Settings = TypeVar("_Settings", bound=BaseSettings)
 
-class Settings(BaseSettings):
+
+class TrackingSettings(BaseSettings):
+    """All that a command reads when it serves nothing."""
+
     model_config = SettingsConfigDict(
         env_prefix="FACETRACK_",
         env_ignore_empty=True,
@@ -31,18 +36,30 @@ class Settings(BaseSettings):
         str_strip_whitespace=True,
     )
 
+    api_key: SecretStr | None = None
+    generic_model: GenericName = "network"
+    model_dir: DirectoryPath | None = None
+
+    @field_validator("log_level", "generic_model", mode="before", check_fields=False)
+    @classmethod
+    def _lower(cls, value: str) -> str:
+        return value.strip().lower()
+
+    def load_models(self) -> "Models":
+        from tracker_core.models import SHIPPED_WEIGHTS, load_models  # a client needs no numba
+
+        return load_models(self.model_dir or SHIPPED_WEIGHTS, self.generic_model)
+
+
+class Settings(TrackingSettings):
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=1, le=65535)
+    port: int = Field(_DEFAULT_PORT, ge=1, le=65535)
     workers: PositiveInt = 1
     threads: PositiveInt = 2
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    api_key: SecretStr | None = None
     allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
     redis_url: SecretStr | None = None
-
-    generic_model: GenericName = "network"
-    model_dir: DirectoryPath | None = None
 
     max_image_bytes: PositiveInt = 16 * 1024 * 1024
     max_image_pixels: PositiveInt = 34_000_000
@@ -63,20 +80,27 @@ class Settings(BaseSettings):
             return value
         return tuple(origin.rstrip("/").lower() for origin in value.replace(",", " ").split())
 
-    @field_validator("log_level", "generic_model", mode="before")
+    @field_validator("port", mode="before")
     @classmethod
-    def _lower(cls, value: str) -> str:
-        return value.strip().lower()
+    def _ignore_service_link(cls, value: object) -> object:
+        """Beside a service named facetrack, Kubernetes sets this to that service's address."""
+        return _DEFAULT_PORT if str(value).startswith(("tcp://", "udp://", "sctp://")) else value
 
     @property
     def max_message_bytes(self) -> int:
         """The transport's limit: room for the largest image in base64."""
         return self.max_image_bytes * 3 // 2 + 65_536
 
-    def load_models(self) -> "Models":
-        from tracker_core.models import SHIPPED_WEIGHTS, load_models  # a client needs no numba
 
-        return load_models(self.model_dir or SHIPPED_WEIGHTS, self.generic_model)
+def _read(kind: type[_Settings]) -> _Settings:
+    try:
+        return kind()
+    except ValidationError as error:
+        raise ValueError(f"bad FACETRACK_ setting: {explain(error)}") from None
+
+
+def read_tracking_settings() -> TrackingSettings:
+    return _read(TrackingSettings)
 
 
 def read_settings(**overrides: object) -> Settings:
@@ -84,7 +108,4 @@ def read_settings(**overrides: object) -> Settings:
     for name, value in overrides.items():
         if value is not None:
             os.environ[f"FACETRACK_{name.upper()}"] = str(value)
-    try:
-        return Settings()
-    except ValidationError as error:
-        raise ValueError(f"bad FACETRACK_ setting: {explain(error)}") from None
+    return _read(Settings)

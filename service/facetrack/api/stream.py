@@ -25,13 +25,14 @@ class _Stream:
         self._socket, self._writer, self._settings = socket, writer, settings
         self._session = writer.session
         self._live = writer.session.envelope.options.delivery == "latest"
+        self._refuses_labelled = socket.query_params.get("bad_label") == "refuse"
         self._waiting: asyncio.Queue[tuple[frames.IncomingFrame, int]] = asyncio.Queue(1)
 
     async def _send(self, answer: Result | FrameError) -> None:
         await self._socket.send_text(answer.model_dump_json())
 
     async def _next_frame(self) -> frames.IncomingFrame:
-        label = _UNLABELLED
+        label, refusal = _UNLABELLED, None
         while True:
             try:
                 async with asyncio.timeout(self._settings.idle_timeout_s):
@@ -40,16 +41,20 @@ class _Stream:
                 raise Idle(f"nothing was sent for {self._settings.idle_timeout_s:g} s") from None
             if message["type"] == "websocket.disconnect":
                 raise WebSocketDisconnect(message["code"])
-            image = message.get("bytes")
+            image: bytes | str | BadFrame | None = message.get("bytes")
             if image is None:
                 try:
                     label = frames.read_message(message["text"], self._settings)
                 except BadFrame as error:
                     label = _UNLABELLED
-                    metrics.ERRORS.labels(error.code).inc()
-                    await self._send(frames.refuse(error))
+                    if self._refuses_labelled:
+                        refusal = error
+                    else:
+                        metrics.ERRORS.labels(error.code).inc()
+                        await self._send(frames.refuse(error))
                 image = label.image
             if image is not None:
+                image = refusal or image
                 return self._session.accept(image, label.timestamp_ms, label.tag, self._live)
 
     async def _answer(self, frame: frames.IncomingFrame, dropped: int = 0) -> None:
