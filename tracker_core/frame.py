@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracker_core.arrays import Floats, Pixels
+from tracker_core.clock import Tick
 from tracker_core.imaging import Pyramid
 
 # How high a followed face stands in its window.
@@ -23,6 +24,7 @@ class Frame:
     elapsed: float  # since the last frame
     step_s: float  # `elapsed`, at most LONGEST_STEP_S
     cut: bool  # the picture has nothing to do with the last one
+    tick: Tick
 
 
 class Window(NamedTuple):

@@ -91,7 +91,8 @@ class Tracker:
         self, image: Pixels, time: float | None, full_size: tuple[int, int] | None
     ) -> tuple[Scanner, Frame]:
         _check_image(image)
-        now, elapsed = self._clock.tick(time, 1 / self.options.fps)
+        tick = self._clock.tick(time, 1 / self.options.fps)
+        now, elapsed = tick.time, tick.elapsed_s
         width, height = size = full_size or (image.shape[1], image.shape[0])
         pixel_size = round(max(size) / max(image.shape[:2]))
         is_grey, colour = image.ndim == 2, None
@@ -109,7 +110,9 @@ class Tracker:
         motions = [track.motion for track in self._roster.tracks if track.state != "lost"]
         faces = np.array([(m.x, m.y, m.height) for m in motions]) if motions else _NO_FACES
         cut = self._scanner.watch(pyramid, step_s, faces)
-        frame = Frame(pyramid, self._previous, colour, width, height, now, elapsed, step_s, cut)
+        frame = Frame(
+            pyramid, self._previous, colour, width, height, now, elapsed, step_s, cut, tick
+        )
         return self._scanner, frame
 
     def _resize(self, width: int, height: int) -> None:

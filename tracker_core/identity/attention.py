@@ -2,11 +2,10 @@
 
 import msgspec
 
+from tracker_core.clock import Tick
 from tracker_core.results import VIEWS, Face, Summary
 
 FACING_DEGREES = 20.0
-# A longer gap between frames is a break in the stream, not time that the face spent in view.
-_LONGEST_COUNTED_GAP_S = 10.0
 
 
 class Attention(msgspec.Struct):
@@ -16,12 +15,13 @@ class Attention(msgspec.Struct):
     facing_s: float = 0.0
     pose_s: dict[str, float] = msgspec.field(default_factory=lambda: dict.fromkeys(VIEWS, 0.0))
 
-    def count(self, face: Face, time: float, elapsed_s: float) -> None:
-        """Credit a listed face with the time since the last frame."""
-        seconds = elapsed_s if elapsed_s <= _LONGEST_COUNTED_GAP_S else 0.0
+    def count(self, face: Face, tick: Tick) -> None:
+        """Credit a listed face with this frame. Its first is worth one usual step at most."""
+        uncounted_s = tick.time - self.first_seen_s + tick.usual_s - self.in_view_s
+        seconds = min(tick.watched_s, max(uncounted_s, min(tick.elapsed_s, tick.usual_s)))
         self.in_view_s += seconds
         if face.state == "tracked":
-            self.last_seen_s = time
+            self.last_seen_s = tick.time
             self.pose_s[face.pose.view] += seconds
             if max(abs(face.angles.yaw), abs(face.angles.pitch or 0.0)) <= FACING_DEGREES:
                 self.facing_s += seconds

@@ -98,6 +98,6 @@ class Roster:
         for track in self.tracks:
             if track.id and track.state != "lost":
                 faces.append(face := track.face())
-                track.attention.count(face, frame.time, frame.elapsed)
+                track.attention.count(face, frame.tick)
         events, self._events = self._events, []
         return faces, events
