@@ -3,12 +3,13 @@
 import re
 import signal
 
+import cv2
 import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import KEY
-from tests.processes import facetrack
-from tests.scenes import CARPHONE, stage
+from tests.processes import facetrack, wait_for
+from tests.scenes import CARPHONE, jpeg, pair, stage
 
 expect.set_options(timeout=30_000)
 
@@ -70,3 +71,51 @@ def test_no_face_and_a_lost_connection_are_shown(open_page, redis_server, start_
     (session,) = server.http.get("/sessions").json()["sessions"]
     server.http.delete(f"/sessions/{session['id']}")
     expect(page.locator("#notice")).to_contain_text("no such session")
+
+
+def open_session(page, **options):
+    """Gives the page a `session`, and two faces as `good`."""
+    page.evaluate(
+        """async ([options, bytes]) => {
+            const { connect } = await import("/static/facetrack.js");
+            window.good = new Blob([new Uint8Array(bytes)]);
+            window.session = await connect({ options });
+        }""",
+        [options, list(jpeg(cv2.resize(pair(), (1280, 720))))],
+    )
+
+
+@pytest.mark.parametrize("delivery", ["every", "latest"])
+def test_each_call_gets_its_own_answer_and_each_event_comes_once(open_page, server, delivery):
+    page = open_page(server.url)
+    open_session(page, delivery=delivery)
+    kinds = ["bad_message", "result", "bad_image", "result", "result"] * 8
+    answers = page.evaluate(
+        """async (kinds) => {
+            const answers = await Promise.all(kinds.map((kind, number) => session.track(
+                kind === "bad_image" ? new Blob(["junk"]) : good,
+                { tag: kind === "bad_message" ? "x".repeat(300) : number },
+            )));
+            while (answers.length < 50) answers.push(await session.track(good));
+            return answers;
+        }""",
+        kinds,
+    )
+    assert [answer["frame"] for answer in answers] == list(range(50))
+    assert any(answer.get("code") == "dropped" for answer in answers) == (delivery == "latest")
+    for number, (answer, kind) in enumerate(zip(answers, kinds, strict=False)):
+        assert answer.get("code", "result") in (kind, "dropped")
+        assert answer["tag"] == number or kind == "bad_message"
+    assert [event["face_id"] for each in answers for event in each.get("events", ())] == [1, 2]
+
+
+def test_an_idle_client_lets_its_session_expire(open_page, start_server):
+    server = start_server(idle_timeout_s=0.5, session_ttl_s=3)
+    page = open_page(server.url)
+    open_session(page)
+    path = f"/sessions/{page.evaluate('session.id')}"
+    assert page.evaluate("session.track(good)")["frame"] == 0
+    wait_for(lambda: page.evaluate("!session.connected"))
+    assert page.evaluate("session.track(good)")["frame"] == 1
+    wait_for(lambda: server.http.get(path).status_code == 404)
+    assert page.evaluate("session.track(good).catch((error) => error.code)") == 4404

@@ -13,10 +13,13 @@ import cv2
 import numpy as np
 import pytest
 
-from facetrack.video.sources import open_source, redact
+from facetrack.video.containers import redact
+from facetrack.video.sources import open_source
 from tests.conftest import KEY
 from tests.processes import FACETRACK, facetrack, free_port, wait_for
 from tests.scenes import CARPHONE, carphone, jpeg, pair, stage
+from tests.videos import set_display_matrix, write_video
+from tracker_core.models import SHIPPED_WEIGHTS
 
 
 def read_lines(path):
@@ -25,18 +28,6 @@ def read_lines(path):
 
 def read_video(path):
     return [frame.pixels for frame in open_source(str(path), colour=True).frames]
-
-
-def write_video(path, images, times_ms, rotation=0):
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=1000)
-        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
-        stream.set_display_rotation(rotation)
-        for image, stamp in zip(images, times_ms, strict=True):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")
-            frame.pts = stamp
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
 
 
 def test_a_video_gives_every_output(tmp_path):
@@ -67,7 +58,8 @@ def test_a_recording_that_was_cut_short_is_tracked_as_far_as_it_goes(tmp_path):
 
 
 def test_a_phone_video_keeps_its_rotation_and_uneven_times(tmp_path):
-    write_video(tmp_path / "a:b.mp4", [np.rot90(pair())] * 4, [0, 30, 200, 240], rotation=-90)
+    write_video(tmp_path / "a:b.mp4", [np.rot90(pair())] * 4, [0, 30, 200, 240], fps=1000)
+    set_display_matrix(tmp_path / "a:b.mp4", 0, 1, -1, 0)
     facetrack("track", "a:b.mp4", "--output=o.jsonl", cwd=tmp_path)
     results = read_lines(tmp_path / "o.jsonl")
     assert [result["timestamp_ms"] for result in results] == [0, 30, 200, 240]
@@ -102,7 +94,7 @@ def test_a_folder_goes_in_natural_order_and_names_stay_text(tmp_path, keyed_serv
 def test_blur_covers_a_face_in_every_frame_even_before_it_is_confirmed(tmp_path):
     places = [None] * 10 + list(range(-30, 200, 6))
     images = [stage(*[("astronaut", x, 180)] * (x is not None)) for x in places]
-    write_video(tmp_path / "in.mp4", images, range(0, 33 * len(images), 33))
+    write_video(tmp_path / "in.mp4", images, fps=30)
     facetrack("track", "in.mp4", "--render=o.mp4", "--blur", cwd=tmp_path)
     for x, before, after in zip(places, images, read_video(tmp_path / "o.mp4"), strict=True):
         if x is not None and x > -10:
@@ -125,6 +117,8 @@ def test_blur_covers_a_face_in_every_frame_even_before_it_is_confirmed(tmp_path)
         (["in.mp4", "--output=o.txt"], ".jsonl or .csv"),
         (["in.mp4", "--blur"], "--render"),
         (["in.mp4", "--ignore=1,2"], "X,Y,W,H"),
+        (["in.mp4", "--fps=0"], "fps"),
+        (["in.mp4", "--ca-file=old.csv"], "cannot read certificates from old.csv"),
         (["in.mp4", "--output=old.csv", f"--server=127.0.0.1:{free_port()}"], "cannot reach"),
         ([f"rtsp://admin:hunter2@127.0.0.1:{free_port()}/live"], "cannot open rtsp://127.0.0.1"),
     ],
@@ -203,6 +197,25 @@ def test_a_live_source_survives_a_stall_and_a_restart_and_ctrl_c_leaves_valid_fi
     assert [face["id"] for face in results[-1]["faces"]] == [1]
 
 
+def test_an_unexpected_failure_is_one_line_unless_its_traceback_is_asked_for(tmp_path):
+    shutil.copytree(SHIPPED_WEIGHTS, tmp_path / "weights")
+    for network in (tmp_path / "weights").glob("*.onnx"):
+        network.write_bytes(b"damaged")
+    brief = facetrack("track", CARPHONE, model_dir=tmp_path / "weights")
+    assert brief.returncode == 1 and brief.stderr.count("\n") == 1, brief.stderr
+    assert "FACETRACK_TRACEBACK=1" in brief.stderr
+    whole = facetrack("track", CARPHONE, model_dir=tmp_path / "weights", traceback=1)
+    assert whole.returncode == 1 and "Traceback (most recent call last)" in whole.stderr
+
+
+def test_a_recording_counts_at_its_own_rate_whatever_the_server_settings_are(tmp_path):
+    write_video(tmp_path / "in.h264", carphone()[::3], fps=10)
+    settings = {"port": "tcp://127.0.0.1:8000", "workers": "many"}
+    facetrack("track", "in.h264", "--summary=o.json", cwd=tmp_path, **settings)
+    (summary,) = json.loads((tmp_path / "o.json").read_text())
+    assert summary["in_view_s"] == pytest.approx(4, abs=0.11) and summary["last_seen_ms"] == 3900
+
+
 def test_demo_hides_loses_and_finds_its_one_face(tmp_path):
     assert "tracked.mp4" in facetrack("demo", cwd=tmp_path).stderr
     results = read_lines(tmp_path / "facetrack-demo/faces.jsonl")
@@ -218,7 +231,7 @@ def test_demo_hides_loses_and_finds_its_one_face(tmp_path):
     ("module", "heavy"),
     [
         ("facetrack.cli", {"numpy", "pydantic", "fastapi"}),
-        ("facetrack.client", {"numba", "onnxruntime"}),
+        ("facetrack.client", {"numpy", "cv2", "msgspec", "numba", "onnxruntime", "typer"}),
         ("facetrack.api.app", {"av", "matplotlib", "torch"}),
     ],
 )

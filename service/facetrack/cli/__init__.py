@@ -1,7 +1,5 @@
 """The command line. Each command imports its own libraries, so that `--help` is instant."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +48,9 @@ def track(
     plot: Annotated[Path | None, Option(help="Plot yaw over time: .png, .svg or .pdf.")] = None,
     summary: Annotated[Path | None, Option(help="Write each face's summary: .json.")] = None,
     method: Method = "collaborative",
-    fps: Annotated[float, Option(help="The rate of an image folder.")] = 30,
+    fps: Annotated[
+        float | None, Option(help="The rate of images or of a bare stream.", show_default="30")
+    ] = None,
     min_face_px: Annotated[float | None, Option(help="The smallest face to look for.")] = None,
     max_faces: Annotated[int | None, Option(show_default="64")] = None,
     remember_s: Annotated[float, Option(help="How long a face that left keeps its id.")] = 30,
@@ -61,12 +61,25 @@ def track(
     timeout: Annotated[
         float, Option(min=0.1, help="Seconds before a silent URL is reopened.")
     ] = 10,
+    live: Annotated[
+        bool | None, Option("--live/--recording", help="What a URL is, if that is misjudged.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, Option(help="Trust these certificates, for the source and the server.")
+    ] = None,
+    insecure: Annotated[
+        bool, Option("--insecure", help="Do not check the certificate of the source.")
+    ] = False,
 ) -> None:
     """Track the faces in a recording or a live source."""
     from pydantic import ValidationError
 
-    from facetrack.cli.track import Targets, track
+    from facetrack.cli.console import messages
+    from facetrack.cli.track import Remote, Targets, track_source
+    from facetrack.network import tls_context
     from facetrack.protocol import IgnoredRegion, SessionOptions, explain
+    from facetrack.video.containers import DEFAULT_FPS, Access
+    from facetrack.video.sources import open_source
 
     regions = [text.split(",") for text in ignore or ()]
     if any(len(region) != len(IgnoredRegion.model_fields) for region in regions):
@@ -77,7 +90,7 @@ def track(
     try:
         options = SessionOptions(
             method=method,
-            fps=fps,
+            fps=DEFAULT_FPS if fps is None else fps,
             min_face_px=min_face_px,
             max_faces=max_faces,
             remember_s=remember_s,
@@ -87,7 +100,17 @@ def track(
     except ValidationError as error:
         raise ValueError(explain(error)) from None
     targets = Targets(output=output, render=render, plot=plot, summary=summary, blur=blur)
-    track(source, options, targets, server, timeout)
+    if ca_file:
+        tls_context(ca_file)  # FFmpeg would not say what is wrong with it
+    opened = open_source(
+        source,
+        colour=bool(render) or method == "factorial",
+        fps=fps,
+        access=Access(timeout_s=timeout, ca_file=ca_file, verify=not insecure),
+        live=live,
+        warn=messages.print,
+    )
+    track_source(opened, options, targets, Remote(server, ca_file) if server else None)
 
 
 @app.command()
@@ -150,12 +173,3 @@ def train(
     except ModuleNotFoundError as error:
         raise ValueError(f"training needs {error.name}: install the `train` extra") from None
     train(photos, out, people, minutes, part, seed, messages.print)
-
-
-def main() -> None:
-    # The matrices here are tiny: BLAS threads would only spin. Scale by sessions instead.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        app()
-    except (ValueError, OSError) as error:
-        sys.exit(f"facetrack: {error}")

@@ -7,6 +7,7 @@ import signal
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -14,11 +15,11 @@ from rich import progress
 
 from facetrack.cli.console import messages, print_table
 from facetrack.protocol import FrameError, Result, SessionOptions
-from facetrack.settings import Settings, read_settings
+from facetrack.settings import TrackingSettings, read_tracking_settings
 from facetrack.video import live
 from facetrack.video.outputs import Output, YawPlot, open_table
 from facetrack.video.render import VideoWriter
-from facetrack.video.sources import Source, SourceFrame, open_source
+from facetrack.video.sources import Source, SourceFrame
 from tracker_core.results import VIEWS, Ended, Summary
 
 Answered = Iterator[tuple[SourceFrame, Result | FrameError]]
@@ -29,6 +30,12 @@ _SUFFIXES = {
     "plot": (".png", ".svg", ".pdf"),
     "summary": (".json",),
 }
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    url: str
+    ca_file: Path | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +49,8 @@ class Targets:
     def check(self, inputs: list[Path]) -> None:
         if self.blur and not self.render:
             raise ValueError("--blur needs --render FILE.mp4")
+        if self.plot and not find_spec("matplotlib"):  # said now, and not after a long recording
+            raise ModuleNotFoundError(name="matplotlib")
         for option, suffixes in _SUFFIXES.items():
             if not (path := getattr(self, option)):
                 continue
@@ -62,7 +71,10 @@ class Targets:
 
 
 def _track_here(
-    frames: Iterable[SourceFrame], options: SessionOptions, settings: Settings, left: list[Summary]
+    frames: Iterable[SourceFrame],
+    options: SessionOptions,
+    settings: TrackingSettings,
+    left: list[Summary],
 ) -> Answered:
     from facetrack.decoding import Decoded
     from facetrack.frames import track_pixels
@@ -87,8 +99,8 @@ def _track_here(
 def _track_on_server(
     frames: Iterable[SourceFrame],
     options: SessionOptions,
-    server: str,
-    settings: Settings,
+    server: Remote,
+    settings: TrackingSettings,
     is_live: bool,
     left: list[Summary],
 ) -> Answered:
@@ -103,7 +115,8 @@ def _track_on_server(
             yield client.Frame(image, frame.timestamp_ms, frame.name)
 
     key = settings.api_key.get_secret_value().strip() if settings.api_key else None
-    with client.connect(server, key, **options.model_dump(exclude_none=True)) as session:
+    chosen = options.model_dump(exclude_none=True)
+    with client.connect(server.url, key, ca_file=server.ca_file, **chosen) as session:
         for answer in session.stream(outgoing(), in_flight=1 if is_live else client.IN_FLIGHT):
             yield waiting.popleft(), answer
         left += session.info().summaries
@@ -143,9 +156,10 @@ def _print_summaries(summaries: list[Summary]) -> None:
 
 
 def track_source(
-    source: Source, options: SessionOptions, targets: Targets, server: str | None
+    source: Source, options: SessionOptions, targets: Targets, server: Remote | None
 ) -> None:
-    settings = read_settings()
+    settings = read_tracking_settings()
+    options = options.model_copy(update={"fps": source.fps})
     cv2.setNumThreads(1)
     summaries: list[Summary] = []
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
@@ -181,11 +195,3 @@ def track_source(
     _print_summaries(summaries)
     if live.interrupted.is_set():
         raise KeyboardInterrupt
-
-
-def track(
-    address: str, options: SessionOptions, targets: Targets, server: str | None, timeout_s: float
-) -> None:
-    colour = bool(targets.render) or options.method == "factorial"
-    source = open_source(address, colour, options.fps, timeout_s, messages.print)
-    track_source(source, options, targets, server)

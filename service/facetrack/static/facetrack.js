@@ -7,6 +7,7 @@
 export const VIEWS = ["full_left", "half_left", "frontal", "half_right", "full_right"];
 
 const RETRIED = new Set([1005, 1006, 1012, 1013, 4408]);
+const DROPPED = { type: "error", dropped: 0, code: "dropped", message: "a newer frame replaced this one" };
 
 /** `code` is an HTTP status or a close code, or undefined if the server is out of reach. */
 export class FacetrackError extends Error {
@@ -56,6 +57,7 @@ class Session {
   #socket;
   #unanswered = [];
   #attempts = 0;
+  #retry = null;
   #failure = null;
   #canvas = document.createElement("canvas");
 
@@ -72,27 +74,40 @@ class Session {
   }
 
   #open() {
+    this.#retry = null;
     if (this.#failure) return;
-    const address = this.#url("/stream").href.replace(/^http/, "ws");
+    const address = this.#url("/stream?bad_label=refuse").href.replace(/^http/, "ws");
     const socket = (this.#socket = new WebSocket(address, ["facetrack", `bearer.${this.token}`]));
     socket.onopen = () => this.#unanswered.forEach((frame) => this.#send(frame));
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onclose = ({ code, reason }) => {
       if (this.#failure) return;
       if (!RETRIED.has(code)) return this.#fail(new FacetrackError(reason || "closed", code));
-      this.#onstatus("reconnecting");
       this.connected = false;
-      setTimeout(() => this.#open(), Math.min(100 * 2 ** this.#attempts++, 2000));
+      // A connection would keep an idle session from expiring, so the next frame opens one.
+      this.#socket = null;
+      if (this.#unanswered.length) this.#reconnect();
     };
   }
 
+  #reconnect() {
+    if (this.#retry) return;
+    const pauseMs = this.#attempts++ && Math.min(50 * 2 ** this.#attempts, 2000);
+    this.#retry = setTimeout(() => this.#open(), pauseMs);
+    this.#onstatus("reconnecting");
+  }
+
   #receive(answer) {
+    if (this.#failure) return;
     this.#attempts = 0;
-    if (!this.connected) this.#onstatus("connected");
+    if (answer.frame === null) return; // to a label; its image is still to be answered
+    this.#unanswered.splice(0, answer.dropped).forEach(({ tag, resolve }, index) => {
+      resolve({ ...DROPPED, frame: answer.frame - answer.dropped + index, tag });
+    });
+    this.#unanswered.shift()?.resolve(answer);
+    if (this.connected) return;
     this.connected = true;
-    // A refused label is answered apart from its image: the caller gets the refusal.
-    if (answer.frame === null) return this.#unanswered[0]?.resolve(answer);
-    for (const frame of this.#unanswered.splice(0, answer.dropped + 1)) frame.resolve(answer);
+    this.#onstatus("connected");
   }
 
   #send({ label, blob }) {
@@ -121,9 +136,10 @@ class Session {
     if (this.#failure) throw this.#failure;
     return new Promise((resolve, reject) => {
       const label = JSON.stringify({ timestamp_ms: timestampMs, tag });
-      const frame = { label, blob, resolve, reject };
+      const frame = { label, blob, tag: tag ?? null, resolve, reject };
       this.#unanswered.push(frame);
-      if (this.#socket.readyState === WebSocket.OPEN) this.#send(frame);
+      if (!this.#socket) this.#reconnect();
+      else if (this.#socket.readyState === WebSocket.OPEN) this.#send(frame);
     });
   }
 
@@ -134,6 +150,7 @@ class Session {
         await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
         const started = performance.now();
         const answer = await this.track(video, { timestampMs: started });
+        if (answer.code === DROPPED.code) continue;
         if (answer.type === "error") throw new FacetrackError(answer.message, answer.code);
         onresult(answer, performance.now() - started);
       }
@@ -156,7 +173,7 @@ class Session {
   async close() {
     const takenOver = this.#failure?.code === 4409;
     if (!this.#failure) this.#fail(new FacetrackError("closed", 1000));
-    this.#socket.close();
+    this.#socket?.close();
     if (takenOver) return;
     // If this fails, the session expires by itself.
     await request(this.#url(), this.token, { method: "DELETE", keepalive: true }).catch(() => {});
