@@ -6,7 +6,6 @@ from scipy.spatial.transform import Rotation
 
 from tracker_core import pose
 from tracker_core.appearance.histogram import BINS, Histogram
-from tracker_core.clock import Clock
 from tracker_core.filtering import particles
 from tracker_core.filtering.measurement import weigh_by_generic
 from tracker_core.filtering.views import predict_views
@@ -105,15 +104,3 @@ def test_every_level_of_tiles_covers_the_frame(width, height, smallest):
         assert 4 * level[:, 2] @ level[:, 3] == pytest.approx(width * height)
         assert (level[:, 5:] * step > 2 * level[:, 2:4]).all()
     assert tiles[:, 4].max() * 46 > min(width, height)
-
-
-@given(st.lists(st.none() | st.floats(-1e6, 1e6), min_size=2, max_size=20))
-def test_stream_time_always_moves_forward(stamps):
-    clock = Clock()
-    assert (np.diff([clock.tick(stamp, 0.04)[0] for stamp in stamps]) > 0).all()
-
-
-def test_time_goes_on_from_a_timestamp_that_went_back():
-    clock = Clock()
-    times = [clock.tick(stamp, 0.04)[0] for stamp in (5.0, 5.1, 5.1, 0.0, 0.2)]
-    assert times == pytest.approx([5, 5.1, 5.14, 5.18, 5.38])

@@ -120,6 +120,16 @@ def test_time_never_goes_back_and_no_more_is_watched_than_has_passed(stamps):
     assert watched(stamps) <= sum(tick.elapsed_s for tick in every) + 1e-6
 
 
+@given(st.lists(st.none() | st.floats(-1e6, 1e6), min_size=2, max_size=20))
+def test_stream_time_always_moves_forward(stamps):
+    assert (np.diff([tick.time for tick in ticks(stamps)]) > 0).all()
+
+
+def test_time_goes_on_by_the_usual_step_from_a_timestamp_that_went_back():
+    times = [tick.time for tick in ticks([5.0, 5.1, 5.1, 0.0, 0.2])]
+    assert times == pytest.approx([5, 5.1, 5.2, 5.3, 5.5])
+
+
 def test_a_clock_of_format_version_1_carries_on():
     clock = msgspec.convert({"now": 12.0, "last_stamp": 2.0}, Clock)
     assert clock.tick(2.5, 1 / 30)[:3] == (12.5, 0.5, 0.5)
