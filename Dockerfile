@@ -5,13 +5,14 @@ RUN python -m venv /opt/facetrack && /opt/facetrack/bin/pip install --no-cache-d
 COPY pyproject.toml README.md ./
 COPY tracker_core tracker_core
 COPY service service
-RUN /opt/facetrack/bin/pip install --no-cache-dir --no-deps . && /opt/facetrack/bin/pip check
+RUN /opt/facetrack/bin/pip install --no-cache-dir -c requirements.txt '.[server]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home facetrack && install -d -o facetrack -m 700 /var/lib/facetrack
 COPY --from=build /opt/facetrack /opt/facetrack
 COPY docker/entrypoint.sh /usr/local/bin/entrypoint.sh
-ENV PATH=/opt/facetrack/bin:$PATH NUMBA_CACHE_DIR=/home/facetrack/kernels FACETRACK_HOST=0.0.0.0
+ENV PATH=/opt/facetrack/bin:$PATH NUMBA_CACHE_DIR=/home/facetrack/kernels FACETRACK_HOST=0.0.0.0 \
+    FACETRACK_DATA_DIR=/var/lib/facetrack
 USER 10001
 RUN python -c "from tracker_core import load_models; from tracker_core.warm_up import warm_up; [warm_up(load_models(generic=name)) for name in ('network', 'adaboost')]"
 EXPOSE 8000

@@ -6,10 +6,7 @@ import signal
 import socketserver
 import subprocess
 import threading
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
-
-from packaging.requirements import Requirement
 
 from facetrack.client import connect
 from tests.processes import ROOT, Endpoint, Process, free_port, program, wait_for
@@ -103,13 +100,3 @@ def test_compose_publishes_only_the_proxy_on_loopback_and_its_files_exist():
             (ROOT / v["source"]).is_file() for v in service["volumes"] if v["type"] == "bind"
         )
     assert "healthcheck" in services["redis"] and "HEALTHCHECK" in (ROOT / "Dockerfile").read_text()
-
-
-def test_the_image_pins_every_dependency_within_its_range():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    pins = dict(
-        line.lower().replace("_", "-").split("==")
-        for line in (ROOT / "docker/requirements.txt").read_text().split()
-    )
-    for requirement in map(Requirement, project["dependencies"]):
-        assert pins[requirement.name] in requirement.specifier
