@@ -104,7 +104,7 @@ def test_a_session_that_was_taken_over_is_neither_retaken_nor_deleted(server):
 
 
 def test_an_idle_client_lets_its_session_expire(start_server):
-    server = start_server(idle_timeout_s=0.5, session_ttl_s=3)
+    server = start_server(idle_timeout_s=0.5, session_ttl_s=5)
     with connect(server.url) as session:
         session.track(pair())
         wait_for(lambda: not session.info().connected)

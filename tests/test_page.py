@@ -110,7 +110,7 @@ def test_each_call_gets_its_own_answer_and_each_event_comes_once(open_page, serv
 
 
 def test_an_idle_client_lets_its_session_expire(open_page, start_server):
-    server = start_server(idle_timeout_s=0.5, session_ttl_s=3)
+    server = start_server(idle_timeout_s=0.5, session_ttl_s=5)
     page = open_page(server.url)
     open_session(page)
     path = f"/sessions/{page.evaluate('session.id')}"

@@ -14,7 +14,14 @@ from facetrack.video.containers import Access, SourceError
 from facetrack.video.sources import open_source
 from facetrack.video.timing import in_order
 from tests import relays
-from tests.videos import number_of, numbered, set_display_matrix, stamp_in_stored_order, write_video
+from tests.videos import (
+    noise,
+    number_of,
+    numbered,
+    set_display_matrix,
+    stamp_in_stored_order,
+    write_video,
+)
 
 
 def read(address, **details):
@@ -88,9 +95,8 @@ def test_a_stall_keeps_its_place(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "flv"])
 def test_a_file_that_was_cut_short_says_so(tmp_path, suffix):
-    noise = list(np.random.default_rng(0).integers(0, 256, (40, 96, 128, 3), np.uint8))
     options = {"movflags": "faststart"} if suffix == "mp4" else {}
-    path = write_video(tmp_path / f"a.{suffix}", noise, fps=10, options=options)
+    path = write_video(tmp_path / f"a.{suffix}", noise(40), fps=10, options=options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     numbers, _, warnings = read(path)
     assert 15 < len(numbers) < 35 and "cut short" in warnings[0]
@@ -163,6 +169,18 @@ def test_a_file_on_a_web_server_is_a_recording(tmp_path, name, query, monkeypatc
     with web_server(tmp_path) as site, relays.proxy(refusal=403) as proxy:
         monkeypatch.setenv("http_proxy", f"http://{relays.address(proxy)}")
         assert_whole(f"{site}/{name}{query}")
+
+
+def test_a_file_of_jpegs_on_a_web_server_is_no_camera(tmp_path):
+    write_video(tmp_path / "a.mjpeg", numbered(40), codec="mjpeg")
+    with web_server(tmp_path) as site:
+        assert_whole(f"{site}/a.mjpeg", rate=25)
+
+
+def test_an_mp4_that_its_server_cannot_stream_says_so(tmp_path):
+    write_video(tmp_path / "a.mp4", noise(100), fps=10)
+    with web_server(tmp_path) as site, pytest.raises(SourceError, match="download it first"):
+        read(f"{site}/a.mp4")
 
 
 def test_a_download_that_breaks_off_is_an_error(tmp_path):

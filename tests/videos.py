@@ -17,6 +17,10 @@ def number_of(pixels):
     return int(np.packbits(pixels[24, 4::8, 0] > 128)[0])
 
 
+def noise(count):
+    return list(np.random.default_rng(0).integers(0, 256, (count, 96, 128, 3), np.uint8))
+
+
 def write_video(path, images, times=None, fps=30, codec="libx264", sound_s=0, **details):
     """`times` are in frames. H.264 gets B-frames."""
     with av.open(str(path), "w", options=details.get("options", {})) as container:

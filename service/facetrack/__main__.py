@@ -10,7 +10,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         return missing_extra(error, "all")
     text = " ".join(str(error).split())
-    if isinstance(error, ValueError | OSError):
+    if text and isinstance(error, ValueError | OSError):
         return text
     return f"unexpected {type(error).__name__}: {text[:300]} (FACETRACK_TRACEBACK=1 shows where)"
 

@@ -29,8 +29,8 @@ _ANY_METADATA: dict[str, Any] = (
 _SLOWEST_FPS, _FASTEST_FPS = 0.001, 1000
 # Sound and picture may end this far apart from the length that their file declares.
 _LENGTH_SLACK_S = 0.5
-# A playlist has a size, and so has a camera's snapshot, though neither is a recording.
-_SIZE_SAYS_NOTHING = {"hls", "dash", "mpjpeg", "image2", "jpeg_pipe", "png_pipe"}
+# A live playlist has a size too, and some MJPEG cameras make one up.
+_SIZE_SAYS_NOTHING = {"hls", "dash", "mpjpeg"}
 # A download that states no size is a recording if it ends this soon, or gets this far ahead.
 _TRIAL_S, _TRIAL_LEAD_S, _TRIAL_BYTES = 2.0, 30.0, 64_000_000
 
@@ -94,12 +94,10 @@ class Video:
         self._container, self._label = _open(address, label, access), label
         self._stream = stream = self._container.streams.video[0]
         self._is_download = address.startswith(("http:", "https:"))
-        flags = self._container.format.flags
+        self._format, flags = self._container.format.name, self._container.format.flags
         self._is_bare = bool(flags & Flags.no_timestamps.value)
         self._is_joinable = bool(flags & Flags.ts_discont.value)
-        # For a bare stream that states no rate, FFmpeg guesses 25.
-        stated = stream.codec_context.framerate if self._is_bare else stream.guessed_rate
-        rate = (self._is_bare and fps) or float(stated or 0) or fps or DEFAULT_FPS
+        rate = (self._is_bare and fps) or float(stream.guessed_rate or 0) or fps or DEFAULT_FPS
         self.fps = min(max(rate, _SLOWEST_FPS), _FASTEST_FPS)
         self.count = stream.frames or None
         self._has_size = (self._container.size or 0) > 0
@@ -120,7 +118,7 @@ class Video:
         """Whether a URL has an end, as a camera has not."""
         if self._container.duration:
             return True
-        if not self._is_download or self._container.format.name in _SIZE_SAYS_NOTHING:
+        if not self._is_download or self._format in _SIZE_SAYS_NOTHING:
             return False
         return self._has_size or self._outruns_a_camera()
 
@@ -174,7 +172,7 @@ class Video:
         if not self.count:
             return (self._container.duration or 0) / av.time_base
         # FFmpeg shortens the duration of an AVI file that was cut. Its time unit is one frame.
-        units = self.count if self._container.format.name == "avi" else stream.duration
+        units = self.count if self._format == "avi" else stream.duration
         return (units or 0) * float(stream.time_base or 0)
 
     def frames(
@@ -194,6 +192,11 @@ class Video:
                 if frame.rotation != rotation:
                     rotation, orientation = frame.rotation, orientation_of(frame)
                 yield shown_pixels(frame, orientation, colour), seconds - origin
+        if origin is None and self._is_download and "mp4" in self._format:
+            reason = (
+                "it is damaged, or its index comes last and its server cannot send a part of a file"
+            )
+            raise SourceError(f"cannot read {self._label}: {reason}; download it first")
         if self._failure:
             raise SourceError(f"cannot read {self._label}: {self._failure.strerror}")
         if origin is None:
