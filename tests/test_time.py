@@ -80,6 +80,12 @@ def test_whole_seconds_may_begin_at_any_moment(fps, start):
     assert watched(stamps) == pytest.approx(10, abs=0.1 if fps == 30 else 1)
 
 
+@pytest.mark.parametrize("at", [120, 135, 147])
+def test_whole_seconds_hide_no_stall(at):
+    stamps = [math.floor(stamp + 7 * (index >= at)) for index, stamp in enumerate(steady(10))]
+    assert watched(stamps) == pytest.approx(10, abs=0.1)
+
+
 def test_whole_seconds_follow_a_camera_that_speeds_up():
     stamps = [math.floor(stamp) for stamp in steady(5, fps=1) + steady(5, start=5)]
     assert watched(stamps) == pytest.approx(10, abs=0.1)

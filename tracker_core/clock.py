@@ -87,7 +87,6 @@ class Clock(msgspec.Struct):
         if due < -_LONGEST_LEAD_S:
             self.offset_s += elapsed - due
         if not self._measure_pace(rise / frames, frames, usual, stalled=due > slack):
-            self.guessed += frames
             return elapsed, min(elapsed, usual)
         arrears, self.guessed = self.guessed * max((self.pace_s or usual) - usual, 0), 0
         return elapsed, elapsed + arrears
@@ -99,18 +98,21 @@ class Clock(msgspec.Struct):
 
     def _measure_pace(self, step_s: float, frames: int, usual: float, stalled: bool) -> bool:
         """Learn from `frames` steps of this mean length. False if they say nothing of the pace."""
+        begins_a_run = self.stalls_s or (self.pace_s is None and not self.guessed)
         if stalled:
             self.stalls_s = (*self.stalls_s, step_s)[-_STALLS_IN_A_PACE:]
             # A stream that has shown no other pace needs one fewer.
             too_few = len(self.stalls_s) < _STALLS_IN_A_PACE - (self.pace_s is None)
             if too_few or max(self.stalls_s) > _SLOWEST_PACE_S:
-                self.guessed = min(self.guessed, len(self.stalls_s) - 1)
+                self.guessed = len(self.stalls_s)
                 return False
             self.pace_s = min(self.stalls_s)
+        elif frames > 1 and step_s > usual and begins_a_run:
+            # Timestamps in whole seconds may have begun late in the first.
+            self.stalls_s, self.guessed = (), frames
+            return False
         elif self.pace_s is not None:
             self.pace_s += (step_s - self.pace_s) * min(frames / _PACE_MEMORY_FRAMES, 1)
-        elif frames > 1 and step_s > usual and not self.guessed:
-            return False  # timestamps in whole seconds may have begun late in the first
         else:
             self.pace_s = step_s
         self.stalls_s = ()
