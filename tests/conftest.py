@@ -1,5 +1,6 @@
 import contextlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import settings
@@ -48,6 +49,12 @@ def start_server(tmp_path):
 def redis_server(tmp_path):
     with Redis(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def replicas(redis_server, start_server):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda _: start_server(redis_url=redis_server.url), range(2)))
 
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]

@@ -1,6 +1,7 @@
 """Real servers on loopback, started and stopped by the tests."""
 
 import contextlib
+import getpass
 import json
 import os
 import shutil
@@ -50,7 +51,7 @@ def facetrack(*arguments, cwd=None, **settings):
 def wait_for(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while True:
-        with contextlib.suppress(httpx.TransportError, redis.ConnectionError):
+        with contextlib.suppress(httpx.HTTPError, redis.ConnectionError):
             if value := condition():
                 return value
         assert time.monotonic() < deadline, "it never happened"
@@ -87,6 +88,7 @@ class Redis(Process):
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url)
         config = (ROOT / "docker/redis.conf").read_text()
+        self.snapshot = folder / "dump.rdb"
         config = config.replace("0.0.0.0", "127.0.0.1").replace("/data", f'"{folder}"')
         (folder / "redis.conf").write_text(f"{config}\nport {self.port}\n")
         self.start()
@@ -97,9 +99,38 @@ class Redis(Process):
         )
         wait_for(self.client.ping)
 
+    def crash(self, back_to):
+        """Kill it, and leave on its disk only that snapshot, or nothing for None."""
+        self.stop()
+        shutil.rmtree(self.folder / "appendonlydir")
+        self.snapshot.unlink(missing_ok=True)
+        if back_to:
+            self.snapshot.write_bytes(back_to)
+
+    def take_snapshot(self):
+        self.client.save()
+        return self.snapshot.read_bytes()
+
     def fields(self, session):
         stored = self.client.hgetall(f"facetrack:{{{session['id']}}}")
         return {name.decode(): value for name, value in stored.items()}
+
+
+class Mosquitto(Process):
+    def __init__(self, folder, user, password):
+        self.folder, self.port = folder, free_port()
+        (passwords := folder / "passwords").touch(0o600)
+        subprocess.run([program("mosquitto_passwd"), "-b", passwords, user, password], check=True)
+        (folder / "mosquitto.conf").write_text(
+            f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n"
+            f"persistence true\npersistence_location {folder}/\n"
+        )
+        self.start()
+
+    def start(self):
+        command = [program("mosquitto"), "-c", self.folder / "mosquitto.conf"]
+        self.launch(command, self.folder / f"mosquitto-{time.monotonic_ns()}.log")
+        wait_for(lambda: " running" in self.log.read_text())
 
 
 class Endpoint:
@@ -122,6 +153,24 @@ class Endpoint:
     def post(self, session, image, **query):
         return self.http.post(f"/sessions/{session['id']}/frames", content=image, params=query)
 
+    def events(self, **query):
+        found, cursor = [], ""
+        while True:
+            response = self.http.get("/events", params={"after": cursor, **query})
+            page = response.raise_for_status().json()
+            if not page["events"]:
+                return found
+            found, cursor = found + page["events"], page["next_cursor"]
+
+    def story(self, session):
+        return [(each["type"], each["face_id"]) for each in self.events(session=session["id"])]
+
+    def info(self, session):
+        return self.http.get(f"/sessions/{session['id']}")
+
+    def delete(self, session):
+        return self.http.delete(f"/sessions/{session['id']}")
+
     def metric(self, name):
         lines = self.http.get("/metrics").text.splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
@@ -132,7 +181,7 @@ class Server(Process, Endpoint):
         self.folder, self.port = folder, port or free_port()
         Endpoint.__init__(self, f"http://{host}:{self.port}", settings.get("api_key"))
         self.command = [*wrapper, *FACETRACK, "serve", "--host", host, "--port", str(self.port)]
-        self.settings = settings
+        self.settings = {"data_dir": folder / "data", **settings}
         self.start()
 
     def start(self):

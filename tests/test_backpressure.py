@@ -17,12 +17,12 @@ HEAVY = cv2.imencode(".png", stage(size=(1280, 720))[..., 0] & 0xE0)[1].tobytes(
 SLOW = {"min_face_px": 12, "fps": 0.2}
 
 
-def send_all(stream, count):
+def send_all(stream, count, image=HEAVY):
     def send():
         with contextlib.suppress(ConnectionClosed):
             for number in range(count):
                 stream.send(json.dumps({"tag": number, "timestamp_ms": 5000 * number}))
-                stream.send(HEAVY)
+                stream.send(image)
 
     sender = threading.Thread(target=send)
     sender.start()
@@ -62,15 +62,13 @@ def test_new_streams_are_turned_away_while_frames_wait(start_server):
     server = start_server(threads=1, max_queue_ms=1)
     with contextlib.ExitStack() as stack:
         floods = [
-            stack.enter_context(
-                server.stream(server.create(**SLOW), max_queue=None, close_timeout=0)
-            )
-            for _ in range(4)
+            stack.enter_context(server.stream(server.create(), max_queue=None, close_timeout=0))
+            for _ in range(6)
         ]
         for flood in floods:
             ask(flood, LIGHT)
-        senders = [send_all(flood, 100) for flood in floods]
-        wait_for(lambda: server.metric("facetrack_frames_total") > 8)
+        senders = [send_all(flood, 2000, LIGHT) for flood in floods]
+        wait_for(lambda: server.metric("facetrack_frames_total") > 30)
         with server.stream(server.create()) as late:
             assert close_code(late) == 1013
         server.stop()

@@ -77,6 +77,12 @@ def test_a_stream_through_the_proxy_outlives_its_replica(tmp_path, redis_server,
         assert Endpoint(url).http.post("/sessions").status_code == 401
         large = jpeg(carphone()[0]) + bytes(3_000_000)
         assert all(front.post(front.create(), large).json()["faces"] for _ in range(4))
+        # A refusal that is sent before the body has been read must still reach the client.
+        unknown = {"id": "0" * 32}
+        for _ in range(8):
+            assert Endpoint(url).post(front.create(), large).status_code == 401
+            assert front.post(unknown, large).status_code == 404
+            assert front.post(front.create(), bytes(17_000_000)).status_code == 413
         with connect(url, key) as session:
             answers = list(session.stream(carphone()[:60]))
             wait_for(lambda: "state:face:1" in redis_server.fields({"id": session.created.id}))

@@ -4,19 +4,11 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.processes import ask, close_code, wait_for
 from tests.scenes import events, id_at, jpeg, pair, stage
 
 PAIR = jpeg(pair())
 TRIO = jpeg(stage(("astronaut", 180, 170), ("driver", 460, 190), ("hopper", 320, 90)))
-
-
-@pytest.fixture
-def replicas(redis_server, start_server):
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(lambda _: start_server(redis_url=redis_server.url), range(2)))
 
 
 def ids(result):
@@ -63,7 +55,7 @@ def test_after_sigterm_nothing_is_lost(replicas):
 
 
 def test_streams_outlast_every_fault_of_redis(redis_server, start_server):
-    redis, dump = redis_server, redis_server.folder / "dump.rdb"
+    redis, snapshot = redis_server, redis_server.take_snapshot()
     faults = {
         "frozen": (
             lambda: redis.process.send_signal(signal.SIGSTOP),
@@ -74,8 +66,9 @@ def test_streams_outlast_every_fault_of_redis(redis_server, start_server):
             lambda: redis.client.config_set("maxmemory", 0),
         ),
         "restarted with its data": (lambda: redis.stop(signal.SIGTERM), redis.start),
-        "crashed back to an old snapshot": (redis.stop, redis.start),
-        "restarted empty": (lambda: (redis.stop(), dump.unlink()), redis.start),
+        "killed": (redis.stop, redis.start),
+        "crashed back to an old snapshot": (lambda: redis.crash(snapshot), redis.start),
+        "restarted empty": (lambda: redis.crash(None), redis.start),
     }
     server = start_server(redis_url=redis.url)
     session = server.create()
@@ -97,12 +90,11 @@ def test_streams_outlast_every_fault_of_redis(redis_server, start_server):
             end()
             wait_for(lambda count=count: int(redis.fields(session).get("frames", 0)) == count)
             assert has_faces(redis, session), name
+            assert server.story(session) == [("appeared", 1), ("appeared", 2)], name
     assert [each["id"] for each in server.http.get("/sessions").json()["sessions"]].count(
         session["id"]
     ) == 1
-    assert all(
-        redis.client.ttl(key) >= 0 for key in redis.client.scan_iter() if b"readiness" not in key
-    )
+    assert redis.client.ttl(f"facetrack:{{{session['id']}}}") > 0
     assert session["token"].encode() not in b"".join(redis.fields(session).values())
 
 
@@ -117,17 +109,6 @@ def test_a_stream_closed_while_redis_is_down_is_saved_when_it_returns(redis_serv
         assert close_code(refused) == 1013
     redis_server.start()
     assert wait_for(lambda: has_faces(redis_server, session))
-
-
-def test_a_rolled_back_redis_reuses_no_id(redis_server, start_server):
-    server = start_server(redis_url=redis_server.url)
-    session = server.create()
-    redis_server.client.save()
-    assert len(server.post(session, PAIR).json()["faces"]) == 2
-    redis_server.stop()
-    redis_server.start()
-    wait_for(lambda: server.http.get("/readyz").is_success)
-    assert min(face["id"] for face in server.post(session, PAIR).json()["faces"]) > 2
 
 
 def test_takeover_and_delete_reach_across_workers(redis_server, replicas):
@@ -146,7 +127,7 @@ def test_takeover_and_delete_reach_across_workers(redis_server, replicas):
             assert first.http.delete(f"/sessions/{session['id']}").status_code == 204
             assert close_code(newer) == 4404
     time.sleep(0.3)
-    assert redis_server.client.keys() == [f"facetrack:{{{session['id']}}}:deleted".encode()]
+    assert not redis_server.client.keys(f"*{session['id']}*")
 
 
 def test_frames_posted_to_any_worker_at_once_are_tracked_one_at_a_time(redis_server, start_server):
@@ -169,3 +150,4 @@ def test_an_unreadable_face_is_dropped_and_the_session_goes_on(redis_server, sta
         result = ask(stream, PAIR)
     assert (result.frame, events([result])) == (1, [("appeared", 3)])
     assert server.metric("facetrack_unreadable_state_total") == 1
+    assert server.story(session)[2:] == [("ended", 1), ("appeared", 3)]

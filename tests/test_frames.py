@@ -177,4 +177,7 @@ def test_any_text_is_a_message_or_a_short_refusal(text):
 def test_any_damage_to_a_header_is_answered(name, at, junk):
     data = ORDINARY[name][:at] + junk + ORDINARY[name][at + len(junk) :]
     settings = Settings(max_image_pixels=10**6)
-    assert frames.answer(Tracker(), frames.IncomingFrame(5, data, None, None), settings).frame == 5
+    try:
+        assert frames.open_image(data, Tracker(), settings).decode().pixels.size
+    except BadFrame as error:
+        assert error.code in ("bad_image", "too_large")

@@ -224,6 +224,10 @@ def test_only_allowed_origins_pass_a_preflight(keyed_server):
         (["--workers", 2], {}, "FACETRACK_REDIS_URL"),
         ([], {"max_sessions": "many"}, "max_sessions"),
         ([], {"redis_url": "localhost"}, "redis://"),
+        ([], {"webhook_url": "localhost/hook"}, "http://"),
+        ([], {"webhook_secret": "not base64!"}, "whsec_"),
+        ([], {"mqtt_url": "mqtt://localhost:port"}, "mqtt://"),
+        ([], {"data_dir": __file__}, "FACETRACK_DATA_DIR"),
     ],
 )
 def test_unsafe_or_wrong_settings_stop_the_start(arguments, environment, cause):
@@ -242,7 +246,7 @@ def test_generated_requests_get_documented_answers(keyed_server):
 
         @given(
             operation.as_strategy() | operation.as_strategy(schemathesis.GenerationMode.NEGATIVE)
-            if operation.path.startswith("/sessions")
+            if operation.path.startswith(("/sessions", "/events"))
             else operation.as_strategy()
         )
         @settings(max_examples=25, suppress_health_check=list(HealthCheck))

@@ -2,16 +2,20 @@
 
 import asyncio
 import dataclasses
+import json
 
 import pytest
 
 from facetrack.api.app import open_store
+from facetrack.errors import Trimmed
+from facetrack.events.log import Row
 from facetrack.protocol import SessionOptions
 from facetrack.settings import Settings
-from facetrack.stores.contract import ID_BLOCK, Envelope, Outcome, Write
+from facetrack.stores.contract import Commit, Head
+from facetrack.stores.envelope import new_envelope, read_envelope
 
 pytestmark = pytest.mark.anyio
-ENVELOPE = Envelope(options=SessionOptions(seed=2**53), token_hash="hash", created_at=1.5)
+ENVELOPE = new_envelope(SessionOptions(seed=2**53), "hash", 1.5)
 
 
 @pytest.fixture
@@ -20,79 +24,127 @@ def anyio_backend():
 
 
 @pytest.fixture(params=["memory", "redis"])
-async def store(request):
+async def store(request, tmp_path):
     url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
-    opened = open_store(Settings(redis_url=url, max_sessions=2, session_ttl_s=2))
-    assert await opened.create("a", ENVELOPE)
+    settings = {"max_sessions": 2, "max_events": 5, **getattr(request.function, "settings", {})}
+    opened = open_store(Settings(redis_url=url, data_dir=tmp_path, **settings))
+    assert await opened.create("a", ENVELOPE, Head(stamp="0"))
     yield opened
     await opened.close()
 
 
-def write(claim, state=None, **changes):
-    plain = Write(claim, "stream", ENVELOPE, 7, 4, claim.revision, "r1", state, release=False)
-    return dataclasses.replace(plain, **changes)
+def with_settings(**settings):
+    return lambda test: setattr(test, "settings", settings) or test
 
 
-async def claim(store, nonce="one", known="", force=False):
-    return await store.claim("a", "stream", nonce, known, force)
+def rows(*face_ids, session="a", camera=None):
+    event = {"id": "x", "time": "2027-01-03T09:15:02.120Z", "session": session, "type": "lost"}
+    bodies = (json.dumps(event | {"camera": camera, "face_id": each}) for each in face_ids)
+    return [Row(session, camera, body.encode()) for body in bodies]
+
+
+async def commit(store, replaces, stamp, **changes):
+    head = Head(stamp=stamp, frames=7, next_id=2**52 + 1, holder="stream", run_id=store.run_id)
+    plain = Commit(replaces, ENVELOPE, head, None, b"{}", [])
+    return await store.commit("a", dataclasses.replace(plain, **changes))
+
+
+async def logged(store, after=None, limit=100, **wanted):
+    return [event.face_id for event in (await store.log.read(after, limit, **wanted)).events]
 
 
 async def test_sessions_are_read_listed_and_limited(store):
-    record = await store.read("a")
-    assert (record.envelope, record.frames, record.writer) == (ENVELOPE, 0, None)
-    assert await store.read("b") is None
-    assert [await store.create(name, ENVELOPE) for name in "bc"] == [True, False]
+    record = (await store.read("a")).record
+    assert (record.envelope, record.head.frames, record.head.holder) == (ENVELOPE, 0, "")
+    assert (await store.read("b")).record is None
+    assert [await store.create(name, ENVELOPE, Head(stamp="0")) for name in "bc"] == [True, False]
     assert sorted(await store.list_ids()) == ["a", "b"]
 
 
-async def test_a_write_keeps_unchanged_blobs_and_drops_unnamed_ones(store):
-    mine = await claim(store)
-    await store.write("a", write(mine, {"x": b"\0\xff", "y": b"2", "z": b"3"}))
-    await store.write("a", write(mine, {"x": None, "y": b"4"}, base="r1", revision="r2"))
-    await store.write("a", write(mine, base="r2", revision="r2"))
-    record = await store.read("a", with_state=True)
-    assert (record.state, record.frames, record.writer) == (
-        {"x": b"\0\xff", "y": b"4"},
-        7,
-        "stream",
-    )
+async def test_a_commit_keeps_unchanged_blobs_and_drops_unnamed_ones(store):
+    await commit(store, "0", "1", state={"x": b"\0\xff", "y": b"2", "z": b"3"})
+    await commit(store, "1", "2", state={"x": None, "y": b""})
+    await commit(store, "2", "3")
+    reading = await store.read("a", with_state=True)
+    assert (reading.record.state, reading.ledger) == ({"x": b"\0\xff", "y": b""}, b"{}")
+    assert (reading.stamp, reading.record.head.next_id) == ("3", 2**52 + 1)
 
 
-async def test_a_write_on_an_unknown_revision_asks_for_the_whole(store):
-    mine = await claim(store)
-    assert await store.write("a", write(mine, {"x": None}, base="lost")) == Outcome.BEHIND
-    assert await store.write("a", write(mine, {"x": b"1"}, base=None)) == Outcome.SAVED
+async def test_of_two_writes_on_one_stamp_the_second_changes_nothing(store):
+    assert await commit(store, "0", "1", state={"x": b"1"}, events=rows(1))
+    assert not await commit(store, "0", "2", state={"x": b"2"}, events=rows(2))
+    assert not await store.erase("a", "0", rows(3))
+    assert (await store.read("a", with_state=True)).record.state == {"x": b"1"}
+    assert await logged(store) == [1]
 
 
-async def test_the_newer_writer_wins_and_gets_ids_that_the_older_cannot_reach(store):
-    older = await claim(store)
-    assert await claim(store, "two") == "stream"
-    newer = await claim(store, "two", force=True)
-    assert newer.next_id == older.next_id + ID_BLOCK
-    assert await store.write("a", write(older, {"x": b"1"}, base=None)) == Outcome.TAKEN
-    assert await store.write("a", write(newer, {"x": b"2"})) == Outcome.SAVED
+async def test_an_erasure_logs_once_and_no_write_revives_the_session(store):
+    await commit(store, "0", "1", events=rows(1))
+    assert [await store.erase("a", stamp, rows(2)) for stamp in ("1", "")] == [True, False]
+    assert not await commit(store, "", "2", state={})
+    assert (await store.read("a")).deleted and await store.list_ids() == []
+    assert await logged(store) == [1, 2]
 
 
-async def test_a_clean_release_skips_no_id_and_ends_the_claim(store):
-    mine = await claim(store)
-    await store.write("a", write(mine, {"x": b"1"}, release=True))
-    assert await store.write("a", write(mine, base=None)) == Outcome.TAKEN
-    following = await claim(store, "two", known="r1")
-    assert (following.next_id, following.frames, following.state) == (4, 7, None)
-    assert (await claim(store, "three", force=True)).state == {"x": b"1"}
+@with_settings(session_ttl_s=1)
+async def test_an_expired_session_leaves_its_ledger_until_it_is_erased(store):
+    await commit(store, "0", "1", state={"x": b"1"})
+    while (reading := await store.read("a")).record or not (await store.pulse(0)).expired:
+        await asyncio.sleep(0.05)
+    assert (reading.ledger, reading.deleted, await store.list_ids()) == (b"{}", False, [])
+    assert await store.erase("a", "", []) and not (await store.pulse(0)).expired
 
 
-async def test_no_write_revives_a_deleted_session(store):
-    mine = await claim(store)
-    assert [await store.delete("a"), await store.delete("a")] == [True, False]
-    assert await store.write("a", write(mine, {"x": b"1"}, base=None)) == Outcome.DELETED
-    assert (await store.read("a"), await claim(store), await store.list_ids()) == (None, None, [])
+async def test_the_log_is_read_by_cursor_session_and_camera(store):
+    start = (await store.log.read(None, 1)).position
+    mixed = rows(1) + rows(2, 3, session="b", camera="door") + rows(4, camera="door-2") + rows(5)
+    await commit(store, "0", "1", events=mixed)
+    first = await store.log.read(start, 2)
+    assert first.position == int(first.events[1].cursor)
+    assert await logged(store, first.position) == [3, 4, 5]
+    assert await logged(store, first.position, session="a") == [4, 5]
+    assert await logged(store, camera="door") == [2, 3]
+    assert await logged(store, session="a", camera="door-2") == [4]
+    assert (await store.log.read(start, 9, session="c")).position == (await store.pulse(0)).log_end
 
 
-async def test_an_idle_session_expires_and_a_written_one_lives(store):
-    await store.create("b", ENVELOPE)
-    mine = await claim(store)
-    for _ in range(8):
-        await asyncio.sleep(0.3)
-        await store.write("a", write(mine, base=None))
-    assert await store.list_ids() == ["a"] and await store.read("b") is None
+async def test_trimming_by_size_tells_only_the_reader_who_missed_something(store):
+    await commit(store, "0", "1", events=rows(*range(2500)))
+    cursors = [int(event.cursor) for event in (await store.log.read(None, 2500)).events]
+    await store.tidy()
+    assert await logged(store) == await logged(store, session="a") == list(range(2495, 2500))
+    assert await logged(store, cursors[2494]) == list(range(2495, 2500))
+    with pytest.raises(Trimmed):
+        await logged(store, cursors[2493])
+
+
+@with_settings(event_days=1e-6)
+async def test_old_events_are_trimmed(store):
+    await commit(store, "0", "1", events=rows(1))
+    while await logged(store):
+        await store.tidy()
+    await commit(store, "1", "2", events=rows(2))
+    assert await logged(store, session="a") == [2]
+
+
+async def test_one_owner_at_a_time_delivers_and_the_next_goes_on_from_there(store):
+    far = 2**52 + 1
+    assert await store.log.lead("hook", "one", far, 60) == far
+    assert await store.log.lead("hook", "two", 0, 60) is None
+    assert await store.log.lead("other", "two", 0, 60) == 0
+    assert await store.log.lead("hook", "one", 5, 0) == far
+    assert await store.log.lead("hook", "two", 0, 60) == far
+
+
+@pytest.mark.parametrize(
+    ("text", "unreadable", "fps"),
+    [
+        (b'{"version": 2, "more": 1, "options": {"fps": 5, "zones": {}}}', ("zones",), 5),
+        (b'{"options": {"fps": 5, "method": "newer", "seed": -1}}', ("method", "seed"), 5),
+        (b'{"options": 5}', ("envelope",), 30),
+        (b"\xff", ("envelope",), 30),
+    ],
+)
+def test_any_envelope_can_be_read(text, unreadable, fps):
+    envelope = read_envelope(text)
+    assert (envelope.unreadable, envelope.options.fps, envelope.text) == (unreadable, fps, text)

@@ -9,6 +9,10 @@ class BadFrame(Exception):
         self.code = code
 
 
+class Undelivered(Exception):
+    """A receiver did not take an event. The message holds no part of its address."""
+
+
 class Refusal(Exception):
     """Becomes `status` over HTTP, and `close_code` on a stream."""
 
@@ -44,6 +48,24 @@ class TooLarge(Refusal):
 
 class Idle(Refusal):
     close_code = CloseCode.IDLE
+
+
+class TooSlow(Refusal):
+    status = 408
+
+
+class Restarting(Refusal):
+    status, close_code = 503, CloseCode.RESTARTING
+
+
+class Trimmed(Refusal):
+    status = 410
+
+    def __init__(self, position: int) -> None:
+        super().__init__(
+            "events after this cursor are no longer kept; leave it out to read from the oldest"
+        )
+        self.position = position  # all later events are kept
 
 
 class TooManySessions(Refusal):

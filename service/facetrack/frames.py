@@ -1,23 +1,40 @@
 """A frame on its way from a client to a tracker, and the answer that it gets."""
 
 import base64
+import string
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from facetrack.decoding import Decoded, decode
+from facetrack.decoding import Decoded, Encoded, read_header
 from facetrack.errors import BadFrame
 from facetrack.protocol import FrameError, FrameMessage, Result, Tag, explain
 from facetrack.settings import Settings
 from tracker_core.tracker import Tracker
 
+# A frame of more bytes than this is costly to open, whatever is in it.
+_BULKY_BYTES = 4_000_000
+# Base64 is decoded in pieces, between which other threads can run.
+_BASE64_PIECE = 262_144
+_FROM_URLSAFE = bytes.maketrans(b"-_", b"+/")
+_NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits}+/-_".encode()))
+# A message has three fields, and only its tag and a data URL hold commas of their own.
+_SPARE_COMMAS = 16
+
 
 @dataclass(slots=True)
 class IncomingFrame:
-    number: int
     image: bytes | str | BadFrame  # encoded; in base64; or already refused
     timestamp_ms: float | None
     tag: Tag
+
+    @property
+    def size(self) -> int:
+        return 0 if isinstance(self.image, BadFrame) else len(self.image)
+
+    @property
+    def is_bulky(self) -> bool:
+        return self.size > _BULKY_BYTES
 
 
 def check_tag(tag: Tag, settings: Settings) -> None:
@@ -27,6 +44,10 @@ def check_tag(tag: Tag, settings: Settings) -> None:
 
 
 def read_message(text: str, settings: Settings) -> FrameMessage:
+    # Validation would build, and complain of, every one of a million fields.
+    if (commas := text.count(",")) > settings.max_tag_chars + _SPARE_COMMAS:
+        limit = f"it takes three, and a tag of up to {settings.max_tag_chars} characters"
+        raise BadFrame("bad_message", f"the message seems to hold {commas + 1:,} values; {limit}")
     try:
         message = FrameMessage.model_validate_json(text)
     except ValidationError as error:
@@ -41,17 +62,28 @@ def too_many_bytes(count: int, settings: Settings) -> BadFrame:
     )
 
 
-def _image_bytes(image: bytes | str | BadFrame, settings: Settings) -> bytes:
+def _from_base64(text: str) -> bytes:
+    pieces, left = [], b""
+    for start in range(text.rfind(",") + 1, len(text), _BASE64_PIECE):
+        piece = text[start : start + _BASE64_PIECE].encode("ascii")
+        digits = left + piece.translate(_FROM_URLSAFE, _NOT_BASE64)
+        whole = len(digits) - len(digits) % 4
+        pieces.append(base64.b64decode(digits[:whole]))
+        left = digits[whole:]
+    return b"".join([*pieces, base64.b64decode(left + b"==")])
+
+
+def open_image(image: bytes | str | BadFrame, tracker: Tracker, settings: Settings) -> Encoded:
     if isinstance(image, BadFrame):
         raise image
     if isinstance(image, str):
         try:
-            image = base64.urlsafe_b64decode(image.rpartition(",")[2] + "==")
+            image = _from_base64(image)
         except ValueError:
             raise BadFrame("bad_image", "image is neither base64 nor a base64 data URL") from None
     if len(image) > settings.max_image_bytes:
         raise too_many_bytes(len(image), settings)
-    return image
+    return read_header(image, tracker, settings.max_image_pixels, settings.max_jpeg_scans)
 
 
 def refuse(error: BadFrame, number: int | None = None, tag: Tag = None) -> FrameError:
@@ -73,11 +105,3 @@ def track_pixels(
         events=found.events,
         capped=found.capped,
     )
-
-
-def answer(tracker: Tracker, frame: IncomingFrame, settings: Settings) -> Result | FrameError:
-    try:
-        image = decode(_image_bytes(frame.image, settings), tracker, settings.max_image_pixels)
-    except BadFrame as error:
-        return refuse(error, frame.number, frame.tag)
-    return track_pixels(tracker, image, frame.number, frame.timestamp_ms, frame.tag)

@@ -1,6 +1,9 @@
 """Prometheus metrics, summed over the workers of one server."""
 
 import os
+import time
+from collections.abc import Container
+from pathlib import Path
 
 from prometheus_client import (
     REGISTRY,
@@ -11,6 +14,8 @@ from prometheus_client import (
     generate_latest,
     multiprocess,
 )
+
+from facetrack.protocol import FrameError, Result
 
 _SECONDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
@@ -27,6 +32,32 @@ STORE_LAG = Gauge(
     multiprocess_mode="livemax",
 )
 UNREADABLE = Counter("facetrack_unreadable_state", "Stored faces dropped as unreadable")
+DELIVERED = Counter("facetrack_delivered_events", "Events that a receiver took", ["receiver"])
+DELIVERY_FAILURES = Counter("facetrack_delivery_failures", "Failed attempts", ["receiver"])
+DELIVERY_GAPS = Counter(
+    "facetrack_delivery_gaps", "Times that events left the log before delivery", ["receiver"]
+)
+DELIVERY_LAG = Gauge(
+    "facetrack_delivery_lag_seconds",
+    "The age of the oldest event that is not yet delivered",
+    ["receiver"],
+    multiprocess_mode="livemax",
+)
+
+
+def count_answer(answer: Result | FrameError, started: float) -> None:
+    if isinstance(answer, Result):
+        FRAMES.inc()
+        LATENCY.observe(time.monotonic() - started)
+    else:
+        ERRORS.labels(answer.code).inc()
+
+
+def forget_dead_workers(folder: str, living: Container[int | None]) -> None:
+    """Their counters go on counting towards the sums, but their gauges are no longer true."""
+    for path in Path(folder).glob("gauge_live*.db"):
+        if (pid := int(path.stem.rpartition("_")[2])) not in living:
+            multiprocess.mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
 
 
 def exposition() -> bytes:

@@ -1,10 +1,19 @@
 """Every message on the wire. The server and the Python client both use these."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictInt
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictInt,
+    field_serializer,
+)
 
 from tracker_core.options import SMALLEST_MIN_FACE_PX, MethodName, Region, TrackerOptions
 from tracker_core.results import Ended, Event, Face, Summary
@@ -134,6 +143,38 @@ class FrameError(BaseModel):
 
 
 Answer = Annotated[Result | FrameError, Field(discriminator="type")]
+
+
+class LoggedEvent(BaseModel):
+    """An event in the log. A face is named by `session` and `face_id` together."""
+
+    model_config = ConfigDict(extra="allow")
+
+    cursor: str = Field(description="Give it as `after` to read on from here.")
+    id: str = Field(description="The same every time that this event is read or delivered.")
+    time: AwareDatetime
+    session: str
+    camera: str | None = None
+    type: str = Field(description="`appeared`, `lost`, `returned` or `ended`.")
+    face_id: int | None = None
+    merged_into: int | None = None
+    summary: dict[str, Any] | None = Field(
+        None, description="A `Summary`, with the wall-clock `first_seen_at` and `last_seen_at`."
+    )
+
+    @field_serializer("time", when_used="json")
+    def _to_the_millisecond(self, time: datetime) -> str:
+        return wall_clock(time.timestamp())
+
+
+def wall_clock(time: float) -> str:
+    """Seconds since 1970 as, say, 2027-01-03T09:15:02.120Z."""
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+class EventPage(BaseModel):
+    events: list[LoggedEvent]
+    next_cursor: str
 
 
 class Problem(BaseModel):

@@ -1,7 +1,11 @@
 """Server settings. Each is the environment variable FACETRACK_<NAME>; an empty one is unset."""
 
+import base64
+import contextlib
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import (
     DirectoryPath,
@@ -11,6 +15,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -23,6 +28,13 @@ if TYPE_CHECKING:
 
 _DEFAULT_PORT = 8000
 _Settings = TypeVar("_Settings", bound=BaseSettings)
+
+
+def _signing_key(secret: SecretStr) -> bytes | None:
+    text = secret.get_secret_value().strip().removeprefix("whsec_").rstrip("=")
+    with contextlib.suppress(ValueError):
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    return None
 
 
 class TrackingSettings(BaseSettings):
@@ -60,9 +72,20 @@ class Settings(TrackingSettings):
 
     allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
     redis_url: SecretStr | None = None
+    data_dir: Path | None = None
+
+    event_days: float = Field(30, gt=0, le=36_500)
+    max_events: PositiveInt = 500_000
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    mqtt_url: SecretStr | None = None
 
     max_image_bytes: PositiveInt = 16 * 1024 * 1024
     max_image_pixels: PositiveInt = 34_000_000
+    max_jpeg_scans: PositiveInt = 64
+    max_buffered_bytes: PositiveInt = 256 * 1024 * 1024
+    max_tracked_pixels: PositiveInt = 400_000_000
+    max_connections: PositiveInt = 2048
     max_tag_chars: PositiveInt = 256
     max_options_bytes: PositiveInt = 4096
     max_sessions: PositiveInt = 1000
@@ -70,6 +93,7 @@ class Settings(TrackingSettings):
     max_remembered: NonNegativeInt = 128
     session_ttl_s: PositiveInt = 3600
     send_timeout_s: PositiveFloat = 10.0
+    upload_timeout_s: PositiveFloat = 10.0
     idle_timeout_s: PositiveFloat = 300.0
     max_queue_ms: PositiveFloat = 250.0
 
@@ -85,6 +109,35 @@ class Settings(TrackingSettings):
     def _ignore_service_link(cls, value: object) -> object:
         """Beside a service named facetrack, Kubernetes sets this to that service's address."""
         return _DEFAULT_PORT if str(value).startswith(("tcp://", "udp://", "sctp://")) else value
+
+    @field_validator("webhook_url", "mqtt_url")
+    @classmethod
+    def _check_address(cls, value: SecretStr | None, field: ValidationInfo) -> SecretStr | None:
+        scheme = "http" if field.field_name == "webhook_url" else "mqtt"
+        if value is None:
+            return None
+        with contextlib.suppress(ValueError):
+            address = urlsplit(text := value.get_secret_value().strip())
+            if address.scheme in (scheme, f"{scheme}s") and address.hostname and address.port != 0:
+                return SecretStr(text)
+        raise ValueError(f"give {scheme}://HOST or {scheme}s://HOST, with or without a port")
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_secret(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is not None and not _signing_key(value):
+            raise ValueError(
+                "give whsec_ and then base64, such as `openssl rand -base64 32` prints"
+            )
+        return value
+
+    @property
+    def webhook_key(self) -> bytes | None:
+        return _signing_key(self.webhook_secret) if self.webhook_secret else None
+
+    @property
+    def event_age_s(self) -> float:
+        return 86_400 * self.event_days
 
     @property
     def max_message_bytes(self) -> int:

@@ -12,7 +12,6 @@ from starlette.requests import HTTPConnection
 from facetrack.errors import Foreign, NotAuthorised, NotFound
 from facetrack.protocol import TOKEN_SUBPROTOCOL_PREFIX
 from facetrack.settings import Settings
-from facetrack.stores.contract import Record, Store
 
 SESSION_ID = re.compile("[0-9a-f]{32}")
 
@@ -65,15 +64,21 @@ def require_key(connection: HTTPConnection, settings: Settings) -> None:
         raise NotAuthorised("the key is wrong")
 
 
-async def open_record(
-    connection: HTTPConnection, session_id: str, store: Store, settings: Settings
-) -> Record:
-    """A session's record, for a caller who has the key or its token."""
-    has_key = _has_key(connection, settings)
-    record = await store.read(session_id) if SESSION_ID.fullmatch(session_id) else None
-    if not record:
+def session_id_for(token: str) -> str:
+    """So that a token can be checked against its session's events when the session is gone."""
+    return digest(token)[:32]
+
+
+def require_session_id(connection: HTTPConnection, session_id: str, settings: Settings) -> None:
+    """Refuses what can be refused without asking the store."""
+    _has_key(connection, settings)
+    if not SESSION_ID.fullmatch(session_id):
         raise NotFound
-    token_hash = record.envelope.token_hash
-    if not (has_key or hmac.compare_digest(_presented_digest(connection), token_hash)):
-        raise NotAuthorised("the key or token is wrong")
-    return record
+
+
+def opens(connection: HTTPConnection, token_hash: str, settings: Settings) -> bool:
+    """Whether the caller has the key, or the token whose hash begins with `token_hash`."""
+    if _has_key(connection, settings):
+        return True
+    presented = _presented_digest(connection)[: max(len(token_hash), 32)]
+    return hmac.compare_digest(presented.encode(), token_hash.encode())

@@ -1,8 +1,11 @@
 """The ASGI application."""
 
+import asyncio
 import contextlib
+import functools
 import gc
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,23 +21,34 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from facetrack import frames, metrics
-from facetrack.api import routes, stream
+from facetrack.api import events, routes, stream
 from facetrack.api.access import check_locality
+from facetrack.api.bodies import Lingering
+from facetrack.api.budget import Budget
 from facetrack.api.context import Context, context_of
-from facetrack.errors import BadFrame, Foreign, Refusal
-from facetrack.logs import log
+from facetrack.errors import BadFrame, Foreign, Refusal, Unavailable
+from facetrack.events import mqtt, webhook
+from facetrack.events.delivery import Delivery
+from facetrack.events.feed import Feed
+from facetrack.logs import log, native_output_logged
 from facetrack.protocol import FrameMessage, Health, Problem, explain
 from facetrack.sessions.manager import Sessions
+from facetrack.sessions.pool import Pool
 from facetrack.settings import Settings
 from facetrack.stores.contract import Store
+from facetrack.stores.envelope import Envelope
 from facetrack.stores.memory import MemoryStore
 from facetrack.stores.redis import RedisStore
+from tracker_core.models import Models
+from tracker_core.tracker import Tracker
 from tracker_core.warm_up import warm_up
 
 _STATIC = Path(__file__).parents[1] / "static"
 _PAGE_POLICY = (
     "default-src 'self'; img-src 'self' blob: data:; media-src blob:; frame-ancestors 'none'"
 )
+# A frame takes the interpreter's lock back dozens of times, and may wait this long each time.
+_SWITCH_S = 0.0005
 _DESCRIPTION = """
 Create a session, then connect a WebSocket to its `stream_url` and send one JPEG, PNG or WebP
 image in each binary message. A text message is a `FrameMessage`. Each frame is answered by a
@@ -61,7 +75,9 @@ async def healthz() -> Health:
 @_operations.get("/readyz", responses={503: {"model": Problem}})
 async def readyz(request: Request) -> Health:
     """The session store takes writes."""
-    await context_of(request).sessions.store.check()
+    store = context_of(request).sessions.watch.store
+    if not (await store.pulse(store.now())).writable:
+        raise Unavailable("Redis is out of memory")
     return Health()
 
 
@@ -120,21 +136,50 @@ def open_store(settings: Settings) -> Store:
     return RedisStore(url.get_secret_value().strip(), settings) if url else MemoryStore(settings)
 
 
+def _deliveries(settings: Settings, feed: Feed) -> Iterator[Delivery]:
+    if url := settings.webhook_url:
+        connect = functools.partial(webhook.connect, url.get_secret_value(), settings.webhook_key)
+        yield Delivery("webhook", connect, feed)
+    if url := settings.mqtt_url:
+        yield Delivery("mqtt", functools.partial(mqtt.connect, url.get_secret_value()), feed)
+
+
+@contextlib.asynccontextmanager
+async def _running(settings: Settings, models: Models) -> AsyncIterator[Context]:
+    def new_tracker(envelope: Envelope) -> Tracker:
+        return Tracker(envelope.options.for_tracker(settings.max_remembered), models)
+
+    store, pool = open_store(settings), Pool(settings.threads)
+    sessions = Sessions(store, pool, new_tracker, settings)
+    jobs = [sessions.run(), *(each.run() for each in _deliveries(settings, sessions.watch.feed))]
+    tasks = [asyncio.create_task(job) for job in jobs]
+    stopping = asyncio.get_running_loop().create_future()
+    yield Context(settings, sessions, Budget(settings.max_buffered_bytes), stopping)
+    await sessions.finish_saving()
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    pool.close()
+    await store.close()
+
+
 def create_app() -> FastAPI:
     settings = Settings()
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Context]]:
         cv2.setNumThreads(1)
+        sys.setswitchinterval(_SWITCH_S)
         models = settings.load_models()
         log("loading kernels; the first start compiles them, which takes about half a minute")
         warm_up(models)
         # What start-up made lives for ever, and a full collection over it would stall a frame.
         gc.freeze()
-        sessions = Sessions(open_store(settings), models, settings)
-        log("ready", url=f"http://{settings.host}:{settings.port}", redis=bool(settings.redis_url))
-        yield {"context": Context(settings, sessions)}
-        await sessions.close()
+        with native_output_logged():
+            async with _running(settings, models) as context:
+                url = f"http://{settings.host}:{settings.port}"
+                log("ready", url=url, redis=bool(settings.redis_url))
+                yield {"context": context}
         log("stopped")
 
     app = _Api(
@@ -144,7 +189,7 @@ def create_app() -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for router in (routes.router, stream.router, _operations):
+    for router in (routes.router, stream.router, events.router, _operations):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in (Refusal, BadFrame, RequestValidationError, ClientDisconnect):
@@ -153,7 +198,8 @@ def create_app() -> FastAPI:
         CORSMiddleware,
         allow_origins=settings.allowed_origins,
         allow_methods=["GET", "POST", "DELETE"],
-        allow_headers=["Authorization"],
+        allow_headers=["Authorization", "Last-Event-ID"],
     )
     app.add_middleware(_LocalOnly, settings=settings)
+    app.add_middleware(Lingering, settings=settings)
     return app

@@ -1,22 +1,38 @@
 """What every route works with."""
 
+import asyncio
 from dataclasses import dataclass
 
 from starlette.requests import HTTPConnection
 
-from facetrack.api.access import open_record
+from facetrack.api.access import opens, require_session_id
+from facetrack.api.budget import Budget
+from facetrack.errors import NotAuthorised, Refusal, Restarting
 from facetrack.sessions.manager import Sessions
+from facetrack.sessions.watch import Found
 from facetrack.settings import Settings
-from facetrack.stores.contract import Record
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     settings: Settings
     sessions: Sessions
+    budget: Budget
+    # Resolves when the server begins to stop.
+    stopping: asyncio.Future[Refusal]
 
-    async def open(self, connection: HTTPConnection, session_id: str) -> Record:
-        return await open_record(connection, session_id, self.sessions.store, self.settings)
+    async def open(self, connection: HTTPConnection, session_id: str) -> Found:
+        """A session's record, for a caller who has the key or its token."""
+        require_session_id(connection, session_id, self.settings)
+        found = await self.sessions.watch.find(session_id)
+        if not opens(connection, found.record.envelope.token_hash, self.settings):
+            raise NotAuthorised("the key or token is wrong")
+        return found
+
+    def stop(self) -> None:
+        if not self.stopping.done():
+            self.stopping.set_result(Restarting("the server is stopping"))
+            self.sessions.watch.feed.wake()
 
 
 def context_of(connection: HTTPConnection) -> Context:

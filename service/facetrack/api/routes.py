@@ -9,10 +9,11 @@ import cv2
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from facetrack import frames
-from facetrack.api.access import digest, require_key
+from facetrack import frames, metrics
+from facetrack.api.access import digest, require_key, session_id_for
+from facetrack.api.bodies import read_body
 from facetrack.api.context import context_of
-from facetrack.errors import BadFrame, NotFound, Refusal, TooLarge, TooManySessions
+from facetrack.errors import BadFrame, NotFound, Refusal, TooLarge
 from facetrack.logs import log
 from facetrack.protocol import (
     FrameError,
@@ -26,12 +27,15 @@ from facetrack.protocol import (
     Timestamp,
     explain,
 )
-from facetrack.stores.contract import Envelope, Record
+from facetrack.sessions.manager import Sessions
+from facetrack.sessions.ownership import is_connected
+from facetrack.stores.contract import Record
+from facetrack.stores.envelope import new_envelope
 
 router = APIRouter(
     prefix="/sessions",
     tags=["sessions"],
-    responses={status: {"model": Problem} for status in (401, 403, 404, 422, 503)},
+    responses={status: {"model": Problem} for status in (401, 403, 404, 408, 422, 503)},
 )
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -43,25 +47,12 @@ def _body(content: dict[str, Any], required: bool) -> dict[str, Any]:
     return {"requestBody": {"content": content, "required": required}}
 
 
-async def _read_body(request: Request, limit: int) -> bytes | int:
-    """The body, or its size as soon as that is known to pass the limit."""
-    size, chunks = int(request.headers.get("content-length", 0)), []
-    if size > limit:
-        return size
-    size = 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > limit:
-            return size
-    return b"".join(chunks)
-
-
-def _brief(session_id: str, record: Record) -> SessionBrief:
+def _brief(session_id: str, record: Record, sessions: Sessions) -> SessionBrief:
     return SessionBrief(
         id=session_id,
         options=record.envelope.options,
-        frames=record.frames,
-        connected=record.writer == "stream",
+        frames=record.head.frames,
+        connected=is_connected(record.head, sessions.watch.moment()),
         expires_in_s=record.expires_in_s,
     )
 
@@ -77,7 +68,8 @@ async def create_session(request: Request) -> SessionCreated:
     context = context_of(request)
     settings = context.settings
     require_key(request, settings)
-    body = await _read_body(request, settings.max_options_bytes)
+    with context.budget.share() as share:
+        body = await read_body(request, settings.max_options_bytes, share, settings)
     if isinstance(body, int):
         raise TooLarge(f"options are {body:,} bytes; the limit is {settings.max_options_bytes:,}")
     try:
@@ -91,10 +83,9 @@ async def create_session(request: Request) -> SessionCreated:
         raise Refusal(f"max_faces is {max_faces}; the limit is {settings.max_faces}")
     options = options.model_copy(update={"max_faces": max_faces})
 
-    session_id, token = secrets.token_hex(16), secrets.token_urlsafe(32)
-    envelope = Envelope(options=options, token_hash=digest(token), created_at=time.time())
-    if not await context.sessions.store.create(session_id, envelope):
-        raise TooManySessions(f"there are {settings.max_sessions} sessions already, the limit")
+    token = secrets.token_urlsafe(32)
+    session_id = session_id_for(token)
+    await context.sessions.create(session_id, new_envelope(options, digest(token), time.time()))
     log("session created", session=session_id, method=options.method)
     return SessionCreated(
         id=session_id,
@@ -112,9 +103,10 @@ async def list_sessions(
     """Sessions in order of id. Pass `next_cursor` as `cursor` until it is null."""
     context = context_of(request)
     require_key(request, context.settings)
-    store = context.sessions.store
-    ids = sorted(each for each in await store.list_ids() if each > cursor)
-    page = [_brief(each, record) for each in ids[:limit] if (record := await store.read(each))]
+    sessions = context.sessions
+    ids = sorted(each for each in await sessions.watch.store.list_ids() if each > cursor)
+    records = {each: (await sessions.watch.read(each)).record for each in ids[:limit]}
+    page = [_brief(each, record, sessions) for each, record in records.items() if record]
     return SessionPage(sessions=page, next_cursor=ids[limit - 1] if len(ids) > limit else None)
 
 
@@ -122,16 +114,16 @@ async def list_sessions(
 async def get_session(request: Request, session_id: str) -> SessionInfo:
     """A session's options, frame count, current faces and attention summaries."""
     context = context_of(request)
-    brief = _brief(session_id, await context.open(request, session_id))
-    session = await context.sessions.peek(session_id)
-    faces, summaries = await session.use(lambda tracker: (tracker.faces(), tracker.summaries()))
-    brief.frames = session.frames
+    brief = _brief(session_id, (await context.open(request, session_id)).record, context.sessions)
+    brief.frames, (faces, summaries) = await context.sessions.inspect(
+        session_id, lambda tracker: (tracker.faces(), tracker.summaries())
+    )
     return SessionInfo(**dict(brief), faces=faces, summaries=summaries)
 
 
 @router.delete("/{session_id}", status_code=204)
 async def delete_session(request: Request, session_id: str) -> None:
-    """Close the session's stream and erase everything learned in it."""
+    """Close the session's stream, end its faces in the log, and erase everything learned in it."""
     context = context_of(request)
     await context.open(request, session_id)
     await context.sessions.delete(session_id)
@@ -150,15 +142,22 @@ async def post_frame(
     """Track one image, sent as the body: `curl --data-binary @frame.jpg`."""
     context = context_of(request)
     settings = context.settings
-    record = await context.open(request, session_id)
+    found = await context.open(request, session_id)
     frames.check_tag(tag, settings)
-    body = await _read_body(request, settings.max_image_bytes)
-    image: bytes | BadFrame = (
-        frames.too_many_bytes(body, settings) if isinstance(body, int) else body
-    )
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        image = BadFrame("bad_image", "the body is a multipart form; send the image's bytes alone")
-    answer = await context.sessions.post(session_id, record.envelope, image, timestamp_ms, tag)
+    context.sessions.refuse_if_overloaded()
+    with context.budget.share() as share:
+        body = await read_body(request, settings.max_image_bytes, share, settings)
+        frame = frames.IncomingFrame(
+            frames.too_many_bytes(body, settings) if isinstance(body, int) else body,
+            timestamp_ms,
+            tag,
+        )
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            advice = "the body is a multipart form; send the image's bytes alone"
+            frame.image = BadFrame("bad_image", advice)
+        started = time.monotonic()
+        answer = await context.sessions.post(session_id, frame, found)
+    metrics.count_answer(answer, started)
     return answer_response(answer)
 
 
@@ -176,8 +175,9 @@ async def get_appearance(request: Request, session_id: str, face_id: int) -> Res
     """What a face's model has learned: a row for each view, with its mean and five basis images."""
     context = context_of(request)
     await context.open(request, session_id)
-    session = await context.sessions.peek(session_id)
-    picture = await session.use(lambda tracker: tracker.appearance(face_id))
+    _, picture = await context.sessions.inspect(
+        session_id, lambda tracker: tracker.appearance(face_id)
+    )
     if picture is None:
         raise NotFound("no such face, or the session's method is not collaborative")
     png = (await asyncio.to_thread(cv2.imencode, ".png", picture))[1].tobytes()

@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import copy
+import time
+from typing import Any
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from facetrack import frames, metrics
 from facetrack.api.access import check_locality
-from facetrack.api.context import context_of
+from facetrack.api.budget import Share
+from facetrack.api.context import Context, context_of
 from facetrack.errors import BadFrame, Idle, Refusal
 from facetrack.logs import log
-from facetrack.protocol import SUBPROTOCOL, FrameError, FrameMessage, Result
-from facetrack.sessions.writer import Writer
-from facetrack.settings import Settings
+from facetrack.protocol import SUBPROTOCOL, CloseCode, FrameMessage
+from facetrack.sessions.holder import Seat
 
 router = APIRouter()
 
@@ -21,82 +24,101 @@ _MAX_REASON_BYTES = 123
 
 
 class _Stream:
-    def __init__(self, socket: WebSocket, writer: Writer, settings: Settings) -> None:
-        self._socket, self._writer, self._settings = socket, writer, settings
-        self._session = writer.session
-        self._live = writer.session.envelope.options.delivery == "latest"
+    def __init__(self, socket: WebSocket, seat: Seat, context: Context) -> None:
+        self._socket, self._seat, self._settings = socket, seat, context.settings
+        self._stopping = context.stopping
+        self._share: Share = socket.state.share
+        self._live = seat.session.envelope.options.delivery == "latest"
         self._refuses_labelled = socket.query_params.get("bad_label") == "refuse"
         self._waiting: asyncio.Queue[tuple[frames.IncomingFrame, int]] = asyncio.Queue(1)
+        self._answering = asyncio.Lock()
 
-    async def _send(self, answer: Result | FrameError) -> None:
-        await self._socket.send_text(answer.model_dump_json())
+    async def _receive(self) -> bytes | FrameMessage | BadFrame:
+        try:
+            async with asyncio.timeout(self._settings.idle_timeout_s):
+                message = await self._socket.receive()
+        except TimeoutError:
+            raise Idle(f"nothing was sent for {self._settings.idle_timeout_s:g} s") from None
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect(message["code"])
+        image: bytes | None = message.get("bytes")
+        try:
+            return frames.read_message(message["text"], self._settings) if image is None else image
+        except BadFrame as error:
+            return BadFrame(error.code, str(error))  # without the traceback, which holds the text
 
     async def _next_frame(self) -> frames.IncomingFrame:
         label, refusal = _UNLABELLED, None
-        while True:
-            try:
-                async with asyncio.timeout(self._settings.idle_timeout_s):
-                    message = await self._socket.receive()
-            except TimeoutError:
-                raise Idle(f"nothing was sent for {self._settings.idle_timeout_s:g} s") from None
-            if message["type"] == "websocket.disconnect":
-                raise WebSocketDisconnect(message["code"])
-            image: bytes | str | BadFrame | None = message.get("bytes")
-            if image is None:
-                try:
-                    label = frames.read_message(message["text"], self._settings)
-                except BadFrame as error:
+        image: bytes | str | None = None
+        while image is None:
+            match await self._receive():
+                case bytes() as encoded:
+                    image = encoded
+                case FrameMessage() as label:
+                    image = label.image
+                case BadFrame() as error if self._refuses_labelled:
+                    label, refusal = _UNLABELLED, error
+                case BadFrame() as error:
                     label = _UNLABELLED
-                    if self._refuses_labelled:
-                        refusal = error
-                    else:
-                        metrics.ERRORS.labels(error.code).inc()
-                        await self._send(frames.refuse(error))
-                image = label.image
-            if image is not None:
-                image = refusal or image
-                return self._session.accept(image, label.timestamp_ms, label.tag, self._live)
+                    metrics.ERRORS.labels(error.code).inc()
+                    await self._socket.send_text(frames.refuse(error).model_dump_json())
+        frame = frames.IncomingFrame(refusal or image, label.timestamp_ms, label.tag)
+        if frame.timestamp_ms is None and self._live:
+            frame.timestamp_ms = self._seat.session.arrival_ms()
+        self._share.grow(frame.size)
+        return frame
 
     async def _answer(self, frame: frames.IncomingFrame, dropped: int = 0) -> None:
-        answer = await self._session.answer(frame)
-        if dropped:
-            answer.dropped = dropped
-        if isinstance(answer, Result) and answer.events:
-            self._writer.hurry()
-        await self._send(answer)
+        async with self._answering:
+            started = time.monotonic()
+            answer = await self._seat.answer(frame, dropped)
+            metrics.count_answer(answer, started)
+            self._share.finish(frame.size)
+            try:
+                await self._socket.send_text(answer.model_dump_json())
+            except (WebSocketDisconnect, RuntimeError):  # the client went first
+                self._seat.not_sent(answer)
+                raise WebSocketDisconnect(CloseCode.ABNORMAL) from None
 
     async def _answer_every(self) -> None:
         """Reads nothing while it works, so the socket slows a fast sender."""
         while True:
             await self._answer(await self._next_frame())
 
+    def _replace_waiting(self, frame: frames.IncomingFrame) -> None:
+        dropped = 0
+        if self._waiting.full():
+            older, dropped = self._waiting.get_nowait()
+            self._share.grow(-older.size)
+            dropped += 1
+            metrics.DROPPED.inc()
+        self._waiting.put_nowait((frame, dropped))
+
     async def _keep_latest(self) -> None:
         """Reads all the time, so that no backlog can hide in the socket's buffers."""
         while True:
-            frame, dropped = await self._next_frame(), 0
-            if self._waiting.full():
-                dropped = self._waiting.get_nowait()[1] + 1
-                metrics.DROPPED.inc()
-            self._waiting.put_nowait((frame, dropped))
+            self._replace_waiting(await self._next_frame())
 
     async def _answer_latest(self) -> None:
         while True:
             await self._answer(*await self._waiting.get())
 
-    async def _await_eviction(self) -> None:
-        raise await asyncio.shield(self._writer.evicted)
-
     async def run(self) -> None:
-        """Ends only by raising the reason."""
+        """Ends only by raising the reason, and never between tracking a frame and answering it."""
         jobs = (self._keep_latest, self._answer_latest) if self._live else (self._answer_every,)
-        tasks = [asyncio.create_task(job()) for job in (self._await_eviction, *jobs)]
+        tasks = [asyncio.create_task(job()) for job in jobs]
+        orders = self._seat.ended, self._stopping
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            anything: list[asyncio.Future[Any]] = [*tasks, *orders]
+            await asyncio.wait(anything, return_when=asyncio.FIRST_COMPLETED)
+            await self._answering.acquire()
         finally:
             for task in tasks:
                 task.cancel()
         endings = await asyncio.gather(*tasks, return_exceptions=True)
-        raise next(ending for ending in endings if isinstance(ending, Exception))
+        # Copied, since `stopping` is shared and an exception keeps every frame that raises it.
+        reasons = [*endings, *(copy.copy(order.result()) for order in orders if order.done())]
+        raise next(reason for reason in reasons if isinstance(reason, Exception))
 
 
 @router.websocket("/sessions/{session_id}/stream")
@@ -107,11 +129,11 @@ async def stream(socket: WebSocket, session_id: str) -> None:
     known_id = None
     try:
         check_locality(socket, context.settings)
-        record = await context.open(socket, session_id)
-        async with context.sessions.stream(session_id, record.envelope) as writer:
+        await context.open(socket, session_id)
+        async with context.sessions.stream(session_id) as seat:
             known_id = session_id
             log("stream opened", session=known_id)
-            await _Stream(socket, writer, context.settings).run()
+            await _Stream(socket, seat, context).run()
     except WebSocketDisconnect as ending:
         log("stream closed", session=known_id, code=ending.code)
     except Refusal as refusal:

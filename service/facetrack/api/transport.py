@@ -1,44 +1,232 @@
-"""uvicorn's WebSocket protocol, made to drop a client that does not read its answers."""
+"""uvicorn's protocols, made to bound the time and memory that one connection can take."""
 
 import asyncio
-import functools
 import logging
 import socket
-from collections.abc import Callable
+import time
 from typing import Any
 
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame, Opcode
 
+from facetrack.api.bodies import LEAST_PROGRESS_BYTES
+from facetrack.api.budget import FREE_BYTES
+from facetrack.api.context import Context
 from facetrack.logs import log
-from facetrack.settings import Settings
 
 # Left alone, the kernel would hold megabytes of answers and hide the stall for minutes.
 _SEND_BUFFER_BYTES = 32_768
+# One read can bring 40,000 tiny messages, so it is parsed a slice at a time, and after a burst of
+# them the other connections get a turn.
+_SLICE_BYTES = 16_384
+_BURST_FRAMES = 64
+_FRAGMENT_OVERHEAD_BYTES = 64
+_CLOSING_S = 2.0
+_MAX_HEAD_BYTES = 65_536
+_MAX_PIPELINED = 32
+_FULL = b'{"detail":"the server has too many connections"}'
 
-_settings: Callable[[], Settings] = functools.cache(Settings)
+
+def _cancel(timer: asyncio.TimerHandle | None) -> None:
+    if timer:
+        timer.cancel()
 
 
-class ImpatientWebSocket(WebSocketsSansIOProtocol):
-    """A close frame would wait behind the unread answers, so the connection is aborted."""
-
-    _stall: asyncio.TimerHandle | None = None
+class Http(HttpToolsProtocol):
+    _head_timer: asyncio.TimerHandle | None = None
+    _head_bytes = 0  # since the last byte of a body
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self._context: Context = self.app_state["context"]
+        self._await_head()
+        if len(self.connections) > self._context.settings.max_connections:
+            transport.write(
+                b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n"
+                b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+                % (len(_FULL), _FULL)
+            )
+            transport.close()
+
+    def _await_head(self) -> None:
+        timeout_s = self._context.settings.upload_timeout_s
+        self._head_timer = self._head_timer or self.loop.call_later(timeout_s, self.transport.close)
+
+    def data_received(self, data: bytes) -> None:
+        for start in range(0, len(data), _SLICE_BYTES):
+            piece = data[start : start + _SLICE_BYTES]
+            if (protocol := self.transport.get_protocol()) is not self:  # it has been upgraded
+                return protocol.data_received(data[start:])  # type: ignore[attr-defined,no-any-return]
+            if self.transport.is_closing():
+                return
+            self._head_bytes += len(piece)
+            super().data_received(piece)
+            if self._head_bytes > _MAX_HEAD_BYTES or len(self.pipeline) > _MAX_PIPELINED:
+                self.send_400_response("The headers are too long, or too many requests wait.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._await_head()
+
+    def on_headers_complete(self) -> None:
+        _cancel(self._head_timer)
+        self._head_timer, self._head_bytes = None, 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        _cancel(self._head_timer)
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        self._context.stop()
+        super().shutdown()
+
+
+class WebSocket(WebSocketsSansIOProtocol):
+    """It reads only while the application wants a message and the budget has room for it."""
+
+    _send_timer: asyncio.TimerHandle | None = None
+    _upload_timer: asyncio.TimerHandle | None = None
+    _rest_timer: asyncio.TimerHandle | None = None
+    _unparsed = b""
+    _close_reply: bytes | None = None
+    _burst = _fragment_bytes = _queued_bytes = _counted_bytes = _progress_bytes = 0
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._context: Context = self.app_state["context"]
+        self._share = self._context.budget.share()
+        self.app_state = {**self.app_state, "share": self._share}
+        self.close_timeout = _CLOSING_S
         connection = transport.get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
         transport.set_write_buffer_limits(0)
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        for timer in (self._send_timer, self._upload_timer, self._rest_timer):
+            _cancel(timer)
+        self.conn.reader.discard()
+        self._unparsed, self.frames = b"", []
+        self._share.grow(-self._counted_bytes)
+        self._counted_bytes = 0
+
+    def _drop(self, reason: str) -> None:
+        """A close frame could wait behind unread answers, so the connection is aborted."""
+        log("client dropped", logging.WARNING, reason=reason)
+        self.transport.abort()
+
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._stall = self.loop.call_later(_settings().send_timeout_s, self._drop)
+        timeout_s = self._context.settings.send_timeout_s
+        self._send_timer = self.loop.call_later(
+            timeout_s, self._drop, "it does not read its answers"
+        )
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        if self._stall:
-            self._stall.cancel()
+        _cancel(self._send_timer)
 
-    def _drop(self) -> None:
-        if not self.disconnected:
-            log("client dropped", logging.WARNING, reason="it does not read its answers")
-            self.transport.abort()
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += data
+        self._progress_bytes += len(data)
+        self._advance()
+
+    async def receive(self) -> Any:
+        if self.queue.qsize() > 1:
+            await asyncio.sleep(0)
+        message = await self.queue.get()
+        if self.queue.empty():
+            # A large message stays counted until the application has counted it as its own.
+            advance = self._advance_soon if self._queued_bytes > FREE_BYTES else self._advance
+            self._queued_bytes = 0
+            advance()
+        return message
+
+    def _is_wanted(self) -> bool:
+        return not self._rest_timer and (self.close_sent or self.queue.empty())
+
+    def _parse(self) -> None:
+        data, start, began, self._burst = self._unparsed, 0, time.monotonic(), 0
+        while start < len(data) and self._burst < _BURST_FRAMES and not self.transport.is_closing():
+            super().data_received(data[start : start + _SLICE_BYTES])
+            start += _SLICE_BYTES
+        self._unparsed = data[start:]
+        if self._burst >= _BURST_FRAMES:
+            self._rest_timer = self.loop.call_later(time.monotonic() - began, self._end_rest)
+
+    def _end_rest(self) -> None:
+        self._rest_timer = None
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._unparsed and self._is_wanted():
+            self._parse()
+        if self.transport.is_closing():
+            return
+        partial = len(self.conn.reader.buffer) + self._fragment_bytes
+        counted, self._counted_bytes = self._counted_bytes, partial + self._queued_bytes
+        self._share.grow(self._counted_bytes - counted)
+        reads = self._is_wanted() and self._share.may_read(self._advance_soon)
+        if reads == self.read_paused:
+            self.read_paused = not reads
+            (self.transport.resume_reading if reads else self.transport.pause_reading)()
+        self._time_upload(reads and partial > 0)
+
+    def _advance_soon(self) -> None:
+        self.loop.call_soon(self._advance)
+
+    def _time_upload(self, is_uploading: bool) -> None:
+        if self._upload_timer and (
+            not is_uploading or self._progress_bytes >= LEAST_PROGRESS_BYTES
+        ):
+            self._upload_timer.cancel()
+            self._upload_timer = None
+        if is_uploading and not self._upload_timer:
+            timeout_s, self._progress_bytes = self._context.settings.upload_timeout_s, 0
+            self._upload_timer = self.loop.call_later(timeout_s, self._drop, "its upload stalled")
+
+    def handle_events(self) -> None:
+        self._burst += len(self.conn.events)
+        for event in self.conn.events:
+            if isinstance(event, Frame) and event.opcode <= Opcode.BINARY:
+                self._fragment_bytes += len(event.data) + _FRAGMENT_OVERHEAD_BYTES
+                if event.fin:
+                    self._queued_bytes += self._fragment_bytes
+                    self._fragment_bytes = 0
+        if self._fragment_bytes > 2 * self.config.ws_max_size:
+            return self._drop("its message is in too many fragments")
+        super().handle_events()
+
+    def handle_close(self, event: Frame) -> None:
+        """The reply waits for the session's save, so that any replica then has it as closed."""
+        if self.close_sent or not self.conn.close_rcvd or self.transport.is_closing():
+            return super().handle_close(event)
+        self.stop_keepalive()
+        self._close_reply = b"".join(self.conn.data_to_send())
+        self.close_timer = self.loop.call_later(_CLOSING_S, self._reply_to_close)
+        self.queue.put_nowait({"type": "websocket.disconnect", "code": self.conn.close_rcvd.code})
+
+    def _reply_to_close(self) -> None:
+        if self._close_reply is not None and not self.transport.is_closing():
+            self.transport.write(self._close_reply)
+            self.transport.close()
+
+    def on_task_complete(self, task: asyncio.Task[None]) -> None:
+        super().on_task_complete(task)
+        self._reply_to_close()
+        # The application holds no frame now, and what is still arriving is counted afresh.
+        self._share.close()
+        self._counted_bytes = self._queued_bytes = 0
+        self._advance()
+
+    def shutdown(self) -> None:
+        """uvicorn would close at once. The stream does, when it has answered the frame in hand."""
+        self._context.stop()
+        if not self.handshake_complete:
+            super().shutdown()

@@ -1,72 +1,184 @@
-"""A session in this worker's memory."""
+"""A session's tracker in this worker's memory."""
 
-import logging
+import asyncio
+import math
+import secrets
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
-from facetrack import frames, metrics
+from facetrack import frames
+from facetrack.decoding import Encoded
 from facetrack.errors import BadFrame
-from facetrack.logs import log
-from facetrack.protocol import FrameError, Result, Tag
+from facetrack.events.journal import Report
+from facetrack.protocol import FrameError, Result
 from facetrack.sessions.pool import Pool
 from facetrack.settings import Settings
-from facetrack.stores.contract import Envelope
-from tracker_core.models import Models
+from facetrack.stores.envelope import Envelope
+from tracker_core.results import Ended, Event
 from tracker_core.tracker import Tracker
 
 _Value = TypeVar("_Value")
 
+# What faces have learned is large and changes slowly, so a stream saves it only this often.
+_LEARNED_PERIOD_S = 5.0
+# A session whose frames take this much CPU time on average is costly, whatever their headers say.
+_COSTLY_S = 0.04
+_COST_SMOOTHING = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    revision: str
+    frames: int
+    next_id: int
+    state: dict[str, bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What the sessions of a worker share."""
+
+    settings: Settings
+    pool: Pool
+    new_tracker: Callable[[Envelope], Tracker]
+    # Raises `Unavailable` unless there is memory for a session to work on so many pixels.
+    make_room: Callable[["Session", int], None]
+
 
 class Session:
-    def __init__(
-        self, session_id: str, envelope: Envelope, models: Models, pool: Pool, settings: Settings
-    ) -> None:
+    def __init__(self, session_id: str, envelope: Envelope, workshop: Workshop) -> None:
         self.id, self.envelope = session_id, envelope
-        self.frames = self.answers = self.face_count = 0
-        # What the store has: its revision, its blobs, and the stream time of their learned part.
-        self.revision = ""
-        self.saved_names: set[str] = set()
-        self.learned_until: float | None = None
-        options = envelope.options.for_tracker(max_remembered=settings.max_remembered)
-        self._tracker = Tracker(options, models)
-        # A thread's lock, since a frame runs on when the task that awaited it is cancelled.
+        self.frames = self.face_count = self.pixels = 0
+        self._workshop, self._tracker = workshop, workshop.new_tracker(envelope)
+        # Jobs wait for their turn here, so that none takes up a thread in waiting.
+        self._turn = asyncio.Lock()
+        # A job runs on, past its turn, if the task that awaited it is cancelled.
         self._lock = threading.Lock()
-        self._pool, self._settings = pool, settings
+        self._cost_s = 0.0
+        self._events: list[tuple[float, Event | Ended]] = []
+        self._seen_at: dict[int, float] = {}
+        self._last = Checkpoint("", 0, 1, {})
+        # The frame count, stream time and clock time at which the learned part was last taken.
+        self._learned: tuple[int, float | None, float] = (0, None, -math.inf)
 
-    async def use(self, job: Callable[[Tracker], _Value]) -> _Value:
+    async def _run(self, job: Callable[[Tracker], _Value], costly: bool = False) -> _Value:
         def locked() -> _Value:
             with self._lock:
                 return job(self._tracker)
 
-        return await self._pool.run(locked)
+        return await self._workshop.pool.run(locked, costly)
 
-    async def restore(self, state: dict[str, bytes], next_id: int = 1) -> None:
-        problems = await self.use(lambda tracker: tracker.restore(state, next_id))
-        self.saved_names = set() if problems else set(state)
-        self.learned_until = self._tracker.time
-        for problem in problems:
-            metrics.UNREADABLE.inc()
-            log("stored state dropped", logging.WARNING, session=self.id, reason=problem)
+    async def use(self, job: Callable[[Tracker], _Value]) -> _Value:
+        async with self._turn:
+            return await self._run(job)
 
-    def accept(
-        self, image: bytes | str | BadFrame, timestamp_ms: float | None, tag: Tag, live: bool
-    ) -> frames.IncomingFrame:
-        """Number a frame. A `live` one with no timestamp takes its arrival time."""
-        if timestamp_ms is None and live:
-            timestamp_ms = round(1000 * (time.time() - self.envelope.created_at), 1)
-        self.frames += 1
-        return frames.IncomingFrame(self.frames - 1, image, timestamp_ms, tag)
+    def _report(self, tracker: Tracker, now: float) -> Report:
+        events, seen_at, self._events, self._seen_at = self._events, self._seen_at, [], {}
+        listed = {face.id for face in tracker.faces()}
+        return Report(now, tracker.time, events, seen_at, listed, tracker.summaries())
 
-    async def answer(self, frame: frames.IncomingFrame) -> Result | FrameError:
-        started = time.monotonic()
-        answer = await self.use(lambda tracker: frames.answer(tracker, frame, self._settings))
-        self.answers += 1
-        if isinstance(answer, Result):
-            self.face_count = len(answer.faces)
-            metrics.FRAMES.inc()
-            metrics.LATENCY.observe(time.monotonic() - started)
-        else:
-            metrics.ERRORS.labels(answer.code).inc()
+    async def restore(self, stored: Checkpoint, stored_at: float) -> tuple[Report, list[str]]:
+        """The faces as they now are, and what was unreadable."""
+
+        def job(tracker: Tracker) -> tuple[Report, list[str]]:
+            problems = tracker.restore(stored.state, stored.next_id)
+            return self._report(tracker, stored_at), problems
+
+        report, problems = await self.use(job)
+        since = report.stream_time if stored.state and not problems else None
+        self.frames, self._last = stored.frames, stored
+        self._learned = stored.frames, since, time.monotonic()
+        return report, problems + [f"option: {name}" for name in self.envelope.unreadable]
+
+    async def skip_to(self, frames: int, next_id: int) -> None:
+        """Go on past the frame numbers and face ids that another writer has used."""
+
+        def job(tracker: Tracker) -> None:
+            state = {name: blob or b"" for name, blob in tracker.snapshot().items()}
+            tracker.restore(state, next_id)
+
+        async with self._turn:
+            await self._run(job)
+            self.frames = max(self.frames, frames)
+
+    async def checkpoint(
+        self, final: bool, patience_s: float | None
+    ) -> tuple[Checkpoint, Report] | None:
+        """None if nothing has changed, or if a frame holds the tracker for over `patience_s`."""
+        try:
+            async with asyncio.timeout(patience_s):
+                await self._turn.acquire()
+        except TimeoutError:
+            return None
+        try:
+            return await self._checkpoint(final)
+        finally:
+            self._turn.release()
+
+    async def _checkpoint(self, final: bool) -> tuple[Checkpoint, Report] | None:
+        last, (learned_frames, since, learned_at) = self._last, self._learned
+        with_learned = final or since is None or time.monotonic() > learned_at + _LEARNED_PERIOD_S
+        if self.frames == (learned_frames if with_learned else last.frames):
+            return None
+
+        def job(tracker: Tracker) -> tuple[Checkpoint, Report]:
+            changed = tracker.snapshot(since if with_learned else math.inf, last.state)
+            state = {
+                name: last.state[name] if blob is None else blob for name, blob in changed.items()
+            }
+            taken = Checkpoint(secrets.token_hex(8), self.frames, tracker.next_id, state)
+            return taken, self._report(tracker, time.time())
+
+        self._last, report = await self._run(job)
+        if with_learned:
+            self._learned = self.frames, report.stream_time, time.monotonic()
+        return self._last, report
+
+    def arrival_ms(self) -> float:
+        return round(1000 * (time.time() - self.envelope.created_at), 1)
+
+    async def answer(self, frame: frames.IncomingFrame, dropped: int = 0) -> Result | FrameError:
+        """A frame is counted only here, so one that is never answered can be sent again."""
+        async with self._turn:
+            answer = await self._track(frame, self.frames + dropped)
+            self.frames += dropped + 1
+            if isinstance(answer, Result):
+                self._note(answer)
+        if dropped:
+            answer.dropped = dropped
         return answer
+
+    async def _track(self, frame: frames.IncomingFrame, number: int) -> Result | FrameError:
+        def attempt(tracker: Tracker) -> Result | FrameError | Encoded:
+            """An ordinary frame is done in this one job. Any other comes back for a decision."""
+            began = time.thread_time()
+            try:
+                image = opened or frames.open_image(frame.image, tracker, self._workshop.settings)
+                if not opened and (image.is_costly > costly or image.pixels > self.pixels):
+                    return image
+                return frames.track_pixels(
+                    tracker, image.decode(), number, frame.timestamp_ms, frame.tag
+                )
+            except BadFrame as error:
+                return frames.refuse(error, number, frame.tag)
+            finally:
+                self._cost_s += _COST_SMOOTHING * (time.thread_time() - began - self._cost_s)
+
+        opened, costly = None, self._cost_s > _COSTLY_S or frame.is_bulky
+        while isinstance(outcome := await self._run(attempt, costly), Encoded):
+            opened, costly = outcome, costly or outcome.is_costly
+            if opened.pixels > self.pixels:
+                self._workshop.make_room(self, opened.pixels)
+                self.pixels = opened.pixels
+        return outcome
+
+    def _note(self, result: Result) -> None:
+        now, self.face_count = time.time(), len(result.faces)
+        for face in result.faces:
+            if face.state == "tracked":
+                self._seen_at[face.id] = now
+        for event in result.events:
+            self._events.append((now, event))

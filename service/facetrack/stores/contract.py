@@ -1,97 +1,112 @@
-"""What a session store promises. Any call may raise `Unavailable`."""
+"""What a session store promises. Any call may raise `Unavailable`.
+
+A store decides nothing: it swaps a session's record if that is still as its writer last saw it.
+Who may write is the business of `sessions.ownership`.
+"""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Literal, Protocol
 
-from pydantic import BaseModel
+import msgspec
 
-from facetrack.protocol import SessionOptions
+from facetrack.events.log import EventLog, Row
+from facetrack.stores.envelope import Envelope
 
-# Face ids that a writer may hand out without the store's hearing of them.
-ID_BLOCK = 1_000_000
-# A writer that has been silent this long no longer keeps a posted frame out.
-LEASE_S = 5.0
+# A store remembers for this long that a session was deleted.
+TOMBSTONE_S = 86_400
 
 WriterKind = Literal["stream", "post"]
 
 
-class Envelope(BaseModel):
-    """The part of a session that never changes. It is a stored format."""
+class Head(msgspec.Struct, frozen=True, kw_only=True):
+    """A session's counters and its latest claim: a stored format. Times are the store's."""
 
-    version: Literal[1] = 1
-    options: SessionOptions
-    token_hash: str
-    created_at: float
+    stamp: str  # changes with every write
+    revision: str = "new"  # changes with the tracker's state
+    frames: int = 0
+    next_id: int = 1  # no face has been given this id, or a higher one
+    holder: WriterKind | Literal[""] = ""  # empty once the claim is released
+    epoch: int = 0  # when the claim was made, in microseconds
+    stream_epoch: int = 0  # that of the newest stream, whether or not it is still open
+    lease_until: float = 0.0
+    run_id: str = ""  # of the store that took this write
+    claimed_in: str = ""  # the run id when the claim was made
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
     envelope: Envelope
-    frames: int
-    writer: WriterKind | None
+    head: Head
     expires_in_s: int
     state: dict[str, bytes]  # empty unless asked for
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    """The right to write a session, until a claim with a higher epoch."""
+class Reading:
+    record: Record | None
+    ledger: bytes  # it outlasts a record that expires
+    deleted: bool
 
-    epoch: int
-    nonce: str
-    revision: str
-    frames: int
-    next_id: int
-    state: dict[str, bytes] | None  # None if the claimant has this revision already
+    @property
+    def stamp(self) -> str:
+        return self.record.head.stamp if self.record else ""
 
 
 @dataclass(frozen=True, slots=True)
-class Write:
-    claim: Claim
-    kind: WriterKind
+class Commit:
+    replaces: str  # the stamp that must be stored; empty for no record
     envelope: Envelope
-    frames: int
-    next_id: int
-    # The revision that this write changes, or None if it holds the whole state.
-    base: str | None
-    revision: str
-    # Every name in the state, with None for an unchanged blob. None for a bare heartbeat.
+    head: Head
+    # Every name in the state, with None for an unchanged blob. None if nothing has changed.
     state: dict[str, bytes | None] | None
-    release: bool
-
-    @property
-    def safe_next_id(self) -> int:
-        return self.next_id + (0 if self.release else ID_BLOCK)
+    ledger: bytes
+    events: list[Row]
+    is_last_chance: bool = False  # a full store takes it, since its writer may soon be gone
 
 
-class Outcome(StrEnum):
-    SAVED = "saved"
-    BEHIND = "behind"  # the store lacks the base revision: write the whole state
-    TAKEN = "taken"
-    DELETED = "deleted"
+@dataclass(frozen=True, slots=True)
+class Pulse:
+    writable: bool
+    log_end: int
+    deleted: list[str]
+    expired: list[str]  # and not yet erased
 
 
 class Store(Protocol):
-    async def create(self, session_id: str, envelope: Envelope) -> bool:
+    @property
+    def log(self) -> EventLog: ...
+
+    @property
+    def run_id(self) -> str:
+        """As of the last reply. It changes whenever the store may have gone back in time."""
+
+    @property
+    def born(self) -> int:
+        """As of the last reply. It changes when the store has been emptied."""
+
+    def now(self) -> float:
+        """The store's own time."""
+
+    async def create(self, session_id: str, envelope: Envelope, head: Head) -> bool:
         """False if there are too many sessions."""
 
-    async def read(self, session_id: str, with_state: bool = False) -> Record | None: ...
+    async def read(self, session_id: str, with_state: bool = False) -> Reading: ...
 
     async def list_ids(self) -> list[str]: ...
 
-    async def claim(
-        self, session_id: str, kind: WriterKind, nonce: str, known_revision: str, force: bool
-    ) -> Claim | WriterKind | None:
-        """The claim; or, unless forced, the kind of the writer in the way; or None if not found."""
+    async def commit(self, session_id: str, commit: Commit) -> bool:
+        """Write all of it and renew the session's expiry, or write nothing.
 
-    async def write(self, session_id: str, write: Write) -> Outcome:
-        """Atomic. It also renews the lease and the session's expiry."""
+        False if the stamp or the run id is another by now, or the session is deleted. A commit
+        that raises may have been made, but is not made later.
+        """
 
-    async def delete(self, session_id: str) -> bool:
-        """Erase a session, so that no write can revive it."""
+    async def erase(self, session_id: str, replaces: str, events: list[Row]) -> bool:
+        """As `commit`, but it leaves only a tombstone, and works when the store is full."""
 
-    async def check(self) -> None:
-        """Raise unless the store takes writes."""
+    async def pulse(self, deleted_since: float) -> Pulse: ...
+
+    async def tidy(self) -> None:
+        """Trim the log, and clear from the disk what has been erased."""
 
     async def close(self) -> None: ...

@@ -1,114 +1,104 @@
-"""Sessions in this process: the store when there is no Redis URL."""
+"""Sessions in this process and events in SQLite: the store when there is no Redis URL."""
 
 import asyncio
 import math
 import time
 from dataclasses import dataclass, field
 
+from facetrack.events.log import Row
 from facetrack.settings import Settings
-from facetrack.stores.contract import (
-    ID_BLOCK,
-    LEASE_S,
-    Claim,
-    Envelope,
-    Outcome,
-    Record,
-    Write,
-    WriterKind,
-)
+from facetrack.stores.contract import Commit, Head, Pulse, Reading, Record
+from facetrack.stores.envelope import Envelope
+from facetrack.stores.sqlite_log import SqliteLog
+
+# With no event to log, a ledger goes to the disk this seldom. It is read only after a crash.
+_FILING_PERIOD_S = 0.5
 
 
 @dataclass(slots=True)
 class _Entry:
     envelope: Envelope
-    frames: int = 0
-    next_id: int = 1
-    epoch: int = 0
-    nonce: str = ""
-    revision: str = "new"
-    kind: WriterKind | None = None
-    lease_until: float = 0.0
-    expires_at: float = 0.0
-    timer: asyncio.TimerHandle | None = None
+    head: Head
+    expires_at: float
     state: dict[str, bytes] = field(default_factory=dict)
-
-    def writer(self) -> WriterKind | None:
-        return self.kind if self.nonce and time.monotonic() < self.lease_until else None
+    ledger: bytes = b""
+    filed_ledger: bytes = b""
+    filed_at: float = 0.0
 
 
 class MemoryStore:
     """It never loses data, so a session that it lacks is gone for good and needs no tombstone."""
 
+    run_id, born = "", 0
+
     def __init__(self, settings: Settings) -> None:
+        self.log = SqliteLog(settings)
         self._settings = settings
         self._entries: dict[str, _Entry] = {}
+        self._writing = asyncio.Lock()
+        self._clock_offset = time.time() - time.monotonic()
 
-    def _renew(self, session_id: str, entry: _Entry) -> None:
-        ttl_s, now = self._settings.session_ttl_s, time.monotonic()
-        if entry.timer:
-            entry.timer.cancel()
-        entry.timer = asyncio.get_running_loop().call_later(ttl_s, self._entries.pop, session_id)
-        entry.expires_at, entry.lease_until = now + ttl_s, now + LEASE_S
+    def now(self) -> float:
+        return time.monotonic() + self._clock_offset
 
-    async def create(self, session_id: str, envelope: Envelope) -> bool:
-        if len(self._entries) >= self._settings.max_sessions:
+    def _expiry(self) -> float:
+        return self.now() + self._settings.session_ttl_s
+
+    def _has_stamp(self, entry: _Entry, stamp: str) -> bool:
+        return stamp == (entry.head.stamp if entry.expires_at > self.now() else "")
+
+    async def create(self, session_id: str, envelope: Envelope, head: Head) -> bool:
+        limit = self._settings.max_sessions
+        if len(self._entries) >= limit and len(await self.list_ids()) >= limit:
             return False
-        entry = self._entries[session_id] = _Entry(envelope)
-        self._renew(session_id, entry)
+        self._entries[session_id] = _Entry(envelope, head, self._expiry())
         return True
 
-    async def read(self, session_id: str, with_state: bool = False) -> Record | None:
+    async def read(self, session_id: str, with_state: bool = False) -> Reading:
         if not (entry := self._entries.get(session_id)):
-            return None
-        left_s = math.ceil(entry.expires_at - time.monotonic())
-        state = entry.state if with_state else {}
-        return Record(entry.envelope, entry.frames, entry.writer(), left_s, state)
+            return Reading(None, b"", deleted=True)
+        left_s = math.ceil(entry.expires_at - self.now())
+        record = Record(entry.envelope, entry.head, left_s, entry.state if with_state else {})
+        return Reading(record if left_s > 0 else None, entry.ledger, deleted=False)
 
     async def list_ids(self) -> list[str]:
-        return list(self._entries)
+        now = self.now()
+        return [each for each, entry in self._entries.items() if entry.expires_at > now]
 
-    async def claim(
-        self, session_id: str, kind: WriterKind, nonce: str, known_revision: str, force: bool
-    ) -> Claim | WriterKind | None:
-        if not (entry := self._entries.get(session_id)):
-            return None
-        if not force and (writer := entry.writer()):
-            return writer
-        entry.epoch, entry.nonce, entry.kind = entry.epoch + 1, nonce, kind
-        state = None if entry.revision == known_revision else entry.state
-        claim = Claim(entry.epoch, nonce, entry.revision, entry.frames, entry.next_id, state)
-        entry.next_id += ID_BLOCK
-        self._renew(session_id, entry)
-        return claim
+    async def commit(self, session_id: str, commit: Commit) -> bool:
+        async with self._writing:
+            entry, now = self._entries.get(session_id), self.now()
+            if not (entry and self._has_stamp(entry, commit.replaces)):
+                return False
+            is_due = commit.ledger != entry.filed_ledger and now > entry.filed_at + _FILING_PERIOD_S
+            if commit.events or is_due:
+                await self.log.write(session_id, commit.ledger, commit.events)
+                entry.filed_ledger, entry.filed_at = commit.ledger, now
+            if commit.state is not None:
+                entry.state = {
+                    name: entry.state[name] if blob is None else blob
+                    for name, blob in commit.state.items()
+                }
+            entry.head, entry.ledger, entry.expires_at = commit.head, commit.ledger, self._expiry()
+            return True
 
-    async def write(self, session_id: str, write: Write) -> Outcome:
-        if not (entry := self._entries.get(session_id)):
-            return Outcome.DELETED
-        if entry.nonce != write.claim.nonce:
-            return Outcome.TAKEN
-        if write.base not in (None, entry.revision):
-            return Outcome.BEHIND
-        if write.state is not None:
-            entry.state = {name: blob or entry.state[name] for name, blob in write.state.items()}
-        entry.frames, entry.next_id, entry.revision = (
-            write.frames,
-            write.safe_next_id,
-            write.revision,
-        )
-        if write.release:
-            entry.nonce = ""
-        self._renew(session_id, entry)
-        return Outcome.SAVED
+    async def erase(self, session_id: str, replaces: str, events: list[Row]) -> bool:
+        async with self._writing:
+            entry = self._entries.get(session_id)
+            if not (entry and self._has_stamp(entry, replaces)):
+                return False
+            if entry.filed_ledger:
+                await self.log.write(session_id, None, events)
+            del self._entries[session_id]
+            return True
 
-    async def delete(self, session_id: str) -> bool:
-        entry = self._entries.pop(session_id, None)
-        if entry and entry.timer:
-            entry.timer.cancel()
-        return entry is not None
+    async def pulse(self, deleted_since: float) -> Pulse:
+        log_end, now = await self.log.end(), self.now()
+        expired = [each for each, entry in self._entries.items() if entry.expires_at <= now]
+        return Pulse(True, log_end, [], expired)
 
-    async def check(self) -> None:
-        """Memory is always there."""
+    async def tidy(self) -> None:
+        await self.log.tidy()
 
     async def close(self) -> None:
-        for session_id in list(self._entries):
-            await self.delete(session_id)
+        await self.log.close({each: entry.ledger for each, entry in self._entries.items()})

@@ -1,109 +1,123 @@
-"""Sessions in Redis, shared by every worker and replica. The logic is in sessions.lua."""
+"""Sessions in Redis, shared by every worker and replica. The logic is in lua/sessions.lua."""
 
-import asyncio
-import json
-from importlib.resources import files
-from typing import Any, cast
+import contextlib
 
-from redis import RedisError
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.exceptions import OutOfMemoryError
+import msgspec
 
-from facetrack.errors import Unavailable
+from facetrack.events.log import Row
 from facetrack.settings import Settings
-from facetrack.stores.contract import (
-    ID_BLOCK,
-    LEASE_S,
-    Claim,
-    Envelope,
-    Outcome,
-    Record,
-    Write,
-    WriterKind,
-)
+from facetrack.stores.contract import TOMBSTONE_S, Commit, Head, Pulse, Reading, Record
+from facetrack.stores.envelope import Envelope, read_envelope
+from facetrack.stores.redis_log import RedisLog
+from facetrack.stores.redis_script import RedisScript
 
-_TIMEOUT_S = 1.0
-_CONNECTIONS = 32
-_INDEX = "facetrack:sessions"
+_STATE = "state:"
+_PULSE_BATCH = 1000
+_SCRUB_PERIOD_S = 45
 
 
-def _state(named: list[list[bytes]]) -> dict[str, bytes]:
-    return {name.decode(): blob for name, blob in named}
+def _read_head(fields: dict[str, bytes]) -> Head:
+    text = {name: value.decode(errors="replace") for name, value in fields.items()}
+    if "stamp" not in text:  # release 0.1.0 wrote it
+        text["stamp"] = text.get("revision", "")
+        text["holder"] = text.get("kind", "") if text.get("nonce") else ""
+        text["claimed_in"] = text.get("run_id", "")
+    with contextlib.suppress(msgspec.ValidationError):
+        return msgspec.convert(text, Head, strict=False)
+    return Head(stamp=text["stamp"], revision="unreadable")
+
+
+def _flat(head: Head) -> list[str]:
+    return [str(each) for pair in msgspec.structs.asdict(head).items() for each in pair]
+
+
+def _names(events: list[Row]) -> list[tuple[str, str]]:
+    return [(row.session, row.camera or "") for row in events]
 
 
 class RedisStore:
     def __init__(self, url: str, settings: Settings) -> None:
-        pool = BlockingConnectionPool.from_url(url, max_connections=_CONNECTIONS)
-        self._redis = Redis.from_pool(pool)
-        self._script = self._redis.register_script(
-            (files(__package__) / "sessions.lua").read_text()
+        self._script, self._settings = RedisScript(url), settings
+        self.log = RedisLog(self._script, settings)
+
+    @property
+    def run_id(self) -> str:
+        return self._script.run_id
+
+    @property
+    def born(self) -> int:
+        return self._script.born
+
+    def now(self) -> float:
+        return self._script.now()
+
+    async def create(self, session_id: str, envelope: Envelope, head: Head) -> bool:
+        created = await self._script.run(
+            "create",
+            session_id,
+            envelope.text,
+            grows=True,
+            head=_flat(head),
+            ttl_s=self._settings.session_ttl_s,
+            max_sessions=self._settings.max_sessions,
         )
-        self._settings = settings
+        return bool(created)
 
-    async def _run(self, operation: str, session_id: str, *blobs: bytes, **fields: object) -> Any:
-        key = f"facetrack:{{{session_id}}}"
-        common = {"id": session_id, "ttl_s": self._settings.session_ttl_s, "lease_s": LEASE_S}
-        request = json.dumps({"operation": operation, **common, **fields})
-        try:
-            async with asyncio.timeout(_TIMEOUT_S):
-                return await self._script([key, f"{key}:deleted", _INDEX], [request, *blobs])
-        except TimeoutError:
-            raise Unavailable(f"Redis did not answer within {_TIMEOUT_S:g} s") from None
-        except OutOfMemoryError:
-            raise Unavailable("Redis is out of memory") from None
-        except (RedisError, OSError) as error:
-            # Only the kind of fault: the text can name hosts and users.
-            raise Unavailable(f"Redis is unavailable ({type(error).__name__})") from error
-
-    async def create(self, session_id: str, envelope: Envelope) -> bool:
-        limit, text = self._settings.max_sessions, envelope.model_dump_json()
-        return bool(await self._run("create", session_id, envelope=text, max_sessions=limit))
-
-    async def read(self, session_id: str, with_state: bool = False) -> Record | None:
-        if not (reply := await self._run("read", session_id, with_state=with_state)):
-            return None
-        text, frames, writer, left_s, named = reply
-        envelope = Envelope.model_validate_json(text)
-        return Record(envelope, int(frames), writer.decode() or None, left_s, _state(named))
+    async def read(self, session_id: str, with_state: bool = False) -> Reading:
+        reply = await self._script.run("read", session_id, with_state=with_state)
+        pairs, left_s, ledger, deleted = reply
+        fields, record = {name.decode(): value for name, value in pairs}, None
+        if fields:
+            names = [name for name in fields if name.startswith(_STATE)]
+            state = {name.removeprefix(_STATE): fields.pop(name) for name in names}
+            envelope = read_envelope(fields.pop("envelope", b""))
+            record = Record(envelope, _read_head(fields), left_s, state)
+        return Reading(record, ledger, bool(deleted))
 
     async def list_ids(self) -> list[str]:
-        return [session_id.decode() for session_id in await self._run("list", "")]
+        return [session_id.decode() for session_id in await self._script.run("list")]
 
-    async def claim(
-        self, session_id: str, kind: WriterKind, nonce: str, known_revision: str, force: bool
-    ) -> Claim | WriterKind | None:
-        fields = {"kind": kind, "nonce": nonce, "known_revision": known_revision}
-        reply = await self._run("claim", session_id, **fields, force=force, id_block=ID_BLOCK)
-        if len(reply) < 2:
-            return cast(WriterKind, reply[0].decode()) if reply else None
-        epoch, revision, frames, next_id, named = reply
-        state = None if named == 0 else _state(named)
-        return Claim(epoch, nonce, revision.decode(), int(frames), next_id, state)
-
-    async def write(self, session_id: str, write: Write) -> Outcome:
-        reply = await self._run(
-            "write",
+    async def commit(self, session_id: str, commit: Commit) -> bool:
+        changed = {name: blob for name, blob in (commit.state or {}).items() if blob is not None}
+        made = await self._script.run(
+            "commit",
             session_id,
-            *(blob or b"" for blob in (write.state or {}).values()),
-            names=None if write.state is None else list(write.state),
-            epoch=write.claim.epoch,
-            nonce=write.claim.nonce,
-            kind=write.kind,
-            envelope=write.envelope.model_dump_json() if write.base is None else None,
-            # As text, because Lua's numbers are floats.
-            frames=str(write.frames),
-            next_id=str(write.safe_next_id),
-            base=write.base,
-            revision=write.revision,
-            release=write.release,
+            commit.envelope.text,
+            commit.ledger,
+            *changed.values(),
+            *(row.body for row in commit.events),
+            grows=True,
+            last_chance=commit.is_last_chance,
+            replaces=commit.replaces,
+            run_id=commit.head.run_id,
+            head=_flat(commit.head),
+            ttl_s=self._settings.session_ttl_s,
+            names=None if commit.state is None else list(commit.state),
+            changed=list(changed),
+            events=_names(commit.events),
         )
-        return Outcome(reply.decode())
+        return bool(made)
 
-    async def delete(self, session_id: str) -> bool:
-        return bool(await self._run("delete", session_id))
+    async def erase(self, session_id: str, replaces: str, events: list[Row]) -> bool:
+        made = await self._script.run(
+            "erase",
+            session_id,
+            *(row.body for row in events),
+            replaces=replaces,
+            run_id=self.run_id,
+            events=_names(events),
+        )
+        return bool(made)
 
-    async def check(self) -> None:
-        await self._run("check", "readiness")
+    async def pulse(self, deleted_since: float) -> Pulse:
+        reply = await self._script.run("pulse", since=str(deleted_since), batch=_PULSE_BATCH)
+        deleted, expired = ([each.decode() for each in ids] for ids in reply[2:])
+        return Pulse(bool(reply[0]), int(reply[1]), deleted, expired)
+
+    async def tidy(self) -> None:
+        await self.log.trim()
+        if await self._script.run("tidy", tombstone_s=TOMBSTONE_S, scrub_s=_SCRUB_PERIOD_S):
+            await self._script.rewrite_append_only_file()
 
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._script.close()

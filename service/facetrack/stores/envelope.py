@@ -1,0 +1,49 @@
+"""The part of a session that never changes."""
+
+import contextlib
+import functools
+import json
+from dataclasses import dataclass
+
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from facetrack.protocol import SessionOptions
+
+
+class _Stored(BaseModel):
+    """A stored format."""
+
+    version: int = 1
+    options: dict[str, JsonValue] = {}
+    token_hash: str = ""
+    created_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    text: bytes  # as stored, so that what this release cannot read is not lost
+    options: SessionOptions
+    token_hash: str
+    created_at: float
+    unreadable: tuple[str, ...]
+
+
+def new_envelope(options: SessionOptions, token_hash: str, created_at: float) -> Envelope:
+    chosen = options.model_dump(mode="json")
+    stored = _Stored(options=chosen, token_hash=token_hash, created_at=created_at)
+    return read_envelope(stored.model_dump_json().encode())
+
+
+@functools.lru_cache(1024)
+def read_envelope(text: bytes) -> Envelope:
+    """It never fails: a session that another release wrote can still be listed and deleted."""
+    stored, unreadable = _Stored(), ["envelope"]
+    with contextlib.suppress(ValidationError):
+        stored, unreadable = _Stored.model_validate_json(text), []
+    try:
+        options = SessionOptions.model_validate_json(json.dumps(stored.options))
+    except ValidationError as error:
+        unreadable = sorted({str(each["loc"][0]) for each in error.errors()})
+        known = {name: value for name, value in stored.options.items() if name not in unreadable}
+        options = SessionOptions.model_validate_json(json.dumps(known))
+    return Envelope(text, options, stored.token_hash, stored.created_at, tuple(unreadable))
