@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.processes import ROOT
+
 CALLEE = """
 from typing import NamedTuple
 import numpy as np
@@ -94,3 +96,19 @@ def test_with_no_writable_install_or_home_only_a_private_temporary_folder_is_use
     (folder,) = (shop.parent / "tmp").iterdir()
     folder.chmod(0o777)
     assert run(shop) == "112 compiled"
+
+
+def test_the_run_that_compiles_tracks_exactly_as_later_ones_do(tmp_path):
+    script = """
+import hashlib
+from tests.scenes import carphone
+from tracker_core import Tracker
+tracker = Tracker()
+for frame in carphone()[:40]:
+    tracker.update(frame)
+print(hashlib.sha256(b"".join(tracker.snapshot().values())).hexdigest())
+"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", script]
+    first, second = (subprocess.check_output(command, cwd=ROOT, env=variables) for _ in range(2))
+    assert first == second and list(tmp_path.rglob("*.kernel"))

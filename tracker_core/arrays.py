@@ -22,6 +22,9 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def compiled(function: _Function) -> _Function:
     """Compile with numba: cached on disk, and without the GIL so that sessions run side by side."""
-    kernel: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # A callee that is not inlined is linked to another copy when it is loaded than when it is
+    # compiled, and the two round differently.
+    compiler = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
+    kernel: Any = compiler(function)
     kernel._cache = KernelCache(kernel)
     return cast(_Function, kernel)
