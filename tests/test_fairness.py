@@ -116,6 +116,17 @@ def test_sessions_on_large_frames_leave_room_for_smaller_ones(start_server):
         assert server.post(third, PAIR).is_success
 
 
+def test_a_message_in_fragments_is_a_frame_unless_they_never_end(start_server):
+    server = start_server(max_image_bytes=100_000)
+    with server.stream(server.create()) as stream:
+        stream.send(PAIR[start : start + 100] for start in range(0, len(PAIR), 100))
+        assert len(receive(stream).faces) == 2
+        first, more = (Frame(kind, b"", fin=False) for kind in (Opcode.BINARY, Opcode.CONT))
+        stream.socket.sendall(first.serialize(mask=True) + more.serialize(mask=True) * 10_000)
+        assert close_code(stream) == 1006
+    assert "too many fragments" in server.log.read_text()
+
+
 def test_stalled_and_endless_requests_are_cut_off(start_server):
     server = start_server(upload_timeout_s=1, max_connections=8)
     session = server.create()

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from facetrack.api.app import open_store
+from facetrack.api.worker import open_store
 from facetrack.errors import Trimmed
 from facetrack.events.log import Row
 from facetrack.protocol import SessionOptions

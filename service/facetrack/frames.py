@@ -2,6 +2,7 @@
 
 import base64
 import string
+import sys
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -30,7 +31,8 @@ class IncomingFrame:
 
     @property
     def size(self) -> int:
-        return 0 if isinstance(self.image, BadFrame) else len(self.image)
+        """The memory that it takes."""
+        return 0 if isinstance(self.image, BadFrame) else sys.getsizeof(self.image)
 
     @property
     def is_bulky(self) -> bool:

@@ -1,11 +1,9 @@
 """The ASGI application."""
 
-import asyncio
 import contextlib
-import functools
 import gc
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,23 +22,12 @@ from facetrack import frames, metrics
 from facetrack.api import events, routes, stream
 from facetrack.api.access import check_locality
 from facetrack.api.bodies import Lingering
-from facetrack.api.budget import Budget
 from facetrack.api.context import Context, context_of
+from facetrack.api.worker import running
 from facetrack.errors import BadFrame, Foreign, Refusal, Unavailable
-from facetrack.events import mqtt, webhook
-from facetrack.events.delivery import Delivery
-from facetrack.events.feed import Feed
 from facetrack.logs import log, native_output_logged
 from facetrack.protocol import FrameMessage, Health, Problem, explain
-from facetrack.sessions.manager import Sessions
-from facetrack.sessions.pool import Pool
 from facetrack.settings import Settings
-from facetrack.stores.contract import Store
-from facetrack.stores.envelope import Envelope
-from facetrack.stores.memory import MemoryStore
-from facetrack.stores.redis import RedisStore
-from tracker_core.models import Models
-from tracker_core.tracker import Tracker
 from tracker_core.warm_up import warm_up
 
 _STATIC = Path(__file__).parents[1] / "static"
@@ -131,38 +118,6 @@ class _Api(FastAPI):
         return schema
 
 
-def open_store(settings: Settings) -> Store:
-    url = settings.redis_url
-    return RedisStore(url.get_secret_value().strip(), settings) if url else MemoryStore(settings)
-
-
-def _deliveries(settings: Settings, feed: Feed) -> Iterator[Delivery]:
-    if url := settings.webhook_url:
-        connect = functools.partial(webhook.connect, url.get_secret_value(), settings.webhook_key)
-        yield Delivery("webhook", connect, feed)
-    if url := settings.mqtt_url:
-        yield Delivery("mqtt", functools.partial(mqtt.connect, url.get_secret_value()), feed)
-
-
-@contextlib.asynccontextmanager
-async def _running(settings: Settings, models: Models) -> AsyncIterator[Context]:
-    def new_tracker(envelope: Envelope) -> Tracker:
-        return Tracker(envelope.options.for_tracker(settings.max_remembered), models)
-
-    store, pool = open_store(settings), Pool(settings.threads)
-    sessions = Sessions(store, pool, new_tracker, settings)
-    jobs = [sessions.run(), *(each.run() for each in _deliveries(settings, sessions.watch.feed))]
-    tasks = [asyncio.create_task(job) for job in jobs]
-    stopping = asyncio.get_running_loop().create_future()
-    yield Context(settings, sessions, Budget(settings.max_buffered_bytes), stopping)
-    await sessions.finish_saving()
-    for task in tasks:
-        task.cancel()
-    await asyncio.wait(tasks)
-    pool.close()
-    await store.close()
-
-
 def create_app() -> FastAPI:
     settings = Settings()
 
@@ -176,7 +131,7 @@ def create_app() -> FastAPI:
         # What start-up made lives for ever, and a full collection over it would stall a frame.
         gc.freeze()
         with native_output_logged():
-            async with _running(settings, models) as context:
+            async with running(settings, models) as context:
                 url = f"http://{settings.host}:{settings.port}"
                 log("ready", url=url, redis=bool(settings.redis_url))
                 yield {"context": context}

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import math
 import time
 from typing import Any
 
@@ -32,13 +33,12 @@ class _Stream:
         self._refuses_labelled = socket.query_params.get("bad_label") == "refuse"
         self._waiting: asyncio.Queue[tuple[frames.IncomingFrame, int]] = asyncio.Queue(1)
         self._answering = asyncio.Lock()
+        self._listening_since = math.inf
 
     async def _receive(self) -> bytes | FrameMessage | BadFrame:
-        try:
-            async with asyncio.timeout(self._settings.idle_timeout_s):
-                message = await self._socket.receive()
-        except TimeoutError:
-            raise Idle(f"nothing was sent for {self._settings.idle_timeout_s:g} s") from None
+        self._listening_since = time.monotonic()
+        message = await self._socket.receive()
+        self._listening_since = math.inf
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect(message["code"])
         image: bytes | None = message.get("bytes")
@@ -103,10 +103,17 @@ class _Stream:
         while True:
             await self._answer(*await self._waiting.get())
 
+    async def _await_idleness(self) -> None:
+        """Cheaper than a time-out on every message."""
+        limit_s = self._settings.idle_timeout_s
+        while (silent_s := max(time.monotonic() - self._listening_since, 0)) < limit_s:
+            await asyncio.sleep(limit_s - silent_s)
+        raise Idle(f"nothing was sent for {limit_s:g} s")
+
     async def run(self) -> None:
         """Ends only by raising the reason, and never between tracking a frame and answering it."""
         jobs = (self._keep_latest, self._answer_latest) if self._live else (self._answer_every,)
-        tasks = [asyncio.create_task(job()) for job in jobs]
+        tasks = [asyncio.create_task(job()) for job in (*jobs, self._await_idleness)]
         orders = self._seat.ended, self._stopping
         try:
             anything: list[asyncio.Future[Any]] = [*tasks, *orders]

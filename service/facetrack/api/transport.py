@@ -8,7 +8,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame, Opcode
+from websockets.frames import Frame
 
 from facetrack.api.bodies import LEAST_PROGRESS_BYTES
 from facetrack.api.budget import FREE_BYTES
@@ -18,8 +18,8 @@ from facetrack.logs import log
 # Left alone, the kernel would hold megabytes of answers and hide the stall for minutes.
 _SEND_BUFFER_BYTES = 32_768
 # One read can bring 40,000 tiny messages, so it is parsed a slice at a time, and after a burst of
-# them the other connections get a turn.
-_SLICE_BYTES = 16_384
+# them the other connections get a turn. A connection that has sent a burst gets thin slices.
+_SLICE_BYTES, _THIN_SLICE_BYTES = 16_384, 1024
 _BURST_FRAMES = 64
 _FRAGMENT_OVERHEAD_BYTES = 64
 _CLOSING_S = 2.0
@@ -93,7 +93,7 @@ class WebSocket(WebSocketsSansIOProtocol):
     _send_timer: asyncio.TimerHandle | None = None
     _upload_timer: asyncio.TimerHandle | None = None
     _rest_timer: asyncio.TimerHandle | None = None
-    _unparsed = b""
+    _unparsed, _slice_bytes = b"", _SLICE_BYTES
     _close_reply: bytes | None = None
     _burst = _fragment_bytes = _queued_bytes = _counted_bytes = _progress_bytes = 0
 
@@ -154,10 +154,11 @@ class WebSocket(WebSocketsSansIOProtocol):
     def _parse(self) -> None:
         data, start, began, self._burst = self._unparsed, 0, time.monotonic(), 0
         while start < len(data) and self._burst < _BURST_FRAMES and not self.transport.is_closing():
-            super().data_received(data[start : start + _SLICE_BYTES])
-            start += _SLICE_BYTES
+            super().data_received(data[start : start + self._slice_bytes])
+            start += self._slice_bytes
         self._unparsed = data[start:]
         if self._burst >= _BURST_FRAMES:
+            self._slice_bytes = _THIN_SLICE_BYTES
             self._rest_timer = self.loop.call_later(time.monotonic() - began, self._end_rest)
 
     def _end_rest(self) -> None:
@@ -169,7 +170,8 @@ class WebSocket(WebSocketsSansIOProtocol):
             self._parse()
         if self.transport.is_closing():
             return
-        partial = len(self.conn.reader.buffer) + self._fragment_bytes
+        first_fragment = len(self.frames[0]) if self.frames else 0
+        partial = first_fragment + self._fragment_bytes + len(self.conn.reader.buffer)
         counted, self._counted_bytes = self._counted_bytes, partial + self._queued_bytes
         self._share.grow(self._counted_bytes - counted)
         reads = self._is_wanted() and self._share.may_read(self._advance_soon)
@@ -193,15 +195,20 @@ class WebSocket(WebSocketsSansIOProtocol):
 
     def handle_events(self) -> None:
         self._burst += len(self.conn.events)
-        for event in self.conn.events:
-            if isinstance(event, Frame) and event.opcode <= Opcode.BINARY:
-                self._fragment_bytes += len(event.data) + _FRAGMENT_OVERHEAD_BYTES
-                if event.fin:
-                    self._queued_bytes += self._fragment_bytes
-                    self._fragment_bytes = 0
+        super().handle_events()
+
+    def handle_cont(self, event: Frame) -> None:
+        self._fragment_bytes += len(event.data) + _FRAGMENT_OVERHEAD_BYTES
         if self._fragment_bytes > 2 * self.config.ws_max_size:
             return self._drop("its message is in too many fragments")
-        super().handle_events()
+        super().handle_cont(event)
+
+    def send_receive_event_to_app(self) -> None:
+        # One character beyond Latin can make Python spend four bytes on each.
+        is_wide = self.curr_msg_data_type == "text" and not all(f.isascii() for f in self.frames)
+        self._queued_bytes += sum(map(len, self.frames)) * (4 if is_wide else 1)
+        self._fragment_bytes = 0
+        super().send_receive_event_to_app()
 
     def handle_close(self, event: Frame) -> None:
         """The reply waits for the session's save, so that any replica then has it as closed."""

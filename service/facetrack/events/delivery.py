@@ -14,7 +14,7 @@ from facetrack.events.feed import Feed
 from facetrack.logs import log
 from facetrack.protocol import LoggedEvent
 
-# Returns once the receiver has the event, or raises `Undelivered`.
+# Returns once the receiver has the event, or else raises.
 Send = Callable[[LoggedEvent], Awaitable[None]]
 Connect = Callable[[], AbstractAsyncContextManager[Send]]
 
@@ -86,10 +86,12 @@ class Delivery:
                         for event in events:
                             await self._deliver(send, event)
                         events = await self._next_events()
-            except Undelivered as error:
+            except Exception as error:
+                # Any other's text can hold the address, and that a secret.
+                reason = str(error) if isinstance(error, Undelivered) else type(error).__name__
                 self._failures.inc()
                 if not self._pause_s:
-                    log("delivery failed", logging.WARNING, receiver=self._name, reason=str(error))
+                    log("delivery failed", logging.WARNING, receiver=self._name, reason=reason)
                 self._pause_s = min(2 * self._pause_s or _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
                 await asyncio.sleep(self._pause_s)
 

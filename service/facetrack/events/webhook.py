@@ -32,15 +32,11 @@ async def connect(url: str, key: bytes | None) -> AsyncIterator[Send]:
     async def send(event: LoggedEvent) -> None:
         body = event.model_dump_json().encode()
         request = http.stream("POST", url, content=body, headers=_headers(event, body, key))
-        try:
-            async with asyncio.timeout(_TIMEOUT_S), request as response:
-                # Only a reply that has been read to its end leaves the connection fit for reuse.
-                async for _ in response.aiter_raw():
-                    if response.num_bytes_downloaded > _REPLY_BYTES:
-                        break
-        except (httpx.HTTPError, OSError) as error:
-            # Only the kind of fault: the text can hold the address, and that a secret.
-            raise Undelivered(f"the receiver did not answer ({type(error).__name__})") from None
+        async with asyncio.timeout(_TIMEOUT_S), request as response:
+            # Only a reply that has been read to its end leaves the connection fit for reuse.
+            async for _ in response.aiter_raw():
+                if response.num_bytes_downloaded > _REPLY_BYTES:
+                    break
         if not response.is_success:
             raise Undelivered(f"the receiver answered {response.status_code}")
 

@@ -237,7 +237,9 @@ class Sessions:
 
     async def run(self) -> None:
         """Until cancelled."""
-        await asyncio.gather(self.watch.keep_watch(), self.watch.keep_tidy(), self._keep_house())
+        async with asyncio.TaskGroup() as tasks:
+            for job in (self.watch.keep_watch, self.watch.keep_tidy, self._keep_house):
+                tasks.create_task(job())
 
     async def finish_saving(self) -> None:
         """Wait for the closed streams' last saves, in case the store is only restarting."""
