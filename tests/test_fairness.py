@@ -71,7 +71,7 @@ def test_costly_frames_hold_up_only_each_other_and_keep_their_leases(start_serve
 
 @pytest.mark.parametrize("opcode", [Opcode.TEXT, Opcode.PONG])
 def test_a_flood_of_tiny_messages_leaves_others_their_turn(server, opcode):
-    flood = Frame(opcode, b"{}").serialize(mask=True) * 200_000
+    flood = Frame(opcode, b"{}").serialize(mask=True) * 80_000
     with server.stream(server.create()) as noisy, server.stream(server.create()) as polite:
         sender = threading.Thread(target=lambda: (noisy.socket.sendall(flood), noisy.send(b"")))
         sender.start()
@@ -79,7 +79,7 @@ def test_a_flood_of_tiny_messages_leaves_others_their_turn(server, opcode):
         while not has_answer(noisy):
             turns += bool(ask(polite, PAIR).faces)
         sender.join()
-    # The flood arrives in half a dozen reads, so a turn between reads would not come to this.
+    # The flood arrives in a few reads, so a turn between reads would not come to this.
     assert turns > 40
 
 

@@ -63,3 +63,18 @@ def test_a_summary_has_wall_clock_times_and_a_merged_face_has_none():
         "1970-01-01T00:01:04.250Z",
         "1970-01-01T00:01:39.000Z",
     )
+
+
+def test_a_version_1_ledger_opens_whole():
+    stored = (
+        b'{"version":1,"camera":"door","faces":{"7":{"first_seen_at":60.0,"last_seen_at":64.25,'
+        b'"listed":false,"absences":2,"summary":{"face_id":7,"in_view_s":3.5}}},'
+        b'"id_runs":[[1,7]],"untold":[{"type":"lost","face_id":7}]}'
+    )
+    (ended,) = read(last_rows("s", stored, 99.0))
+    assert (ended["id"], ended["camera"], ended["summary"]["in_view_s"]) == (
+        "s-7-ended",
+        "door",
+        3.5,
+    )
+    assert Journal("s", stored).pending() == (stored, [])

@@ -217,6 +217,15 @@ class World:
         if back_in_time:
             self.told.clear()
 
+    async def lose_power(self):
+        """Nobody is left who remembers what the store forgets."""
+        for worker in self.workers:
+            worker.kill()
+        for truth in self.truths.values():
+            truth.deleted_at = math.inf
+        self.workers = [Worker(self.database, self.rng) for _ in range(3)]
+        await self.restart_store(back_in_time=True)
+
     async def keep_failing(self):
         faults = [
             lambda: self.replace_worker(gracefully=True),
@@ -224,7 +233,7 @@ class World:
             self.cut_worker_off,
             *(lambda health=each: self.ail(health) for each in ("down", "frozen", "full", "mute")),
             lambda: self.restart_store(back_in_time=False),
-            *[lambda: self.restart_store(back_in_time=True)] * (3 * self.forgetful),
+            *[lambda: self.restart_store(back_in_time=True), self.lose_power] * 2 * self.forgetful,
         ]
         async with asyncio.TaskGroup() as running:
             for _ in range(12):

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import socket
-import time
-from typing import Any
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -20,7 +19,9 @@ _SEND_BUFFER_BYTES = 32_768
 # One read can bring 40,000 tiny messages, so it is parsed a slice at a time, and after a burst of
 # them the other connections get a turn. A connection that has sent a burst gets thin slices.
 _SLICE_BYTES, _THIN_SLICE_BYTES = 16_384, 1024
-_BURST_FRAMES = 64
+_BURST_FRAMES, _FRAMES_A_TURN = 64, 16
+# All bursts together are let in at this rate, which takes about a third of a core.
+_BURST_FRAMES_PER_S = 30_000
 _FRAGMENT_OVERHEAD_BYTES = 64
 _CLOSING_S = 2.0
 _MAX_HEAD_BYTES = 65_536
@@ -90,6 +91,7 @@ class Http(HttpToolsProtocol):
 class WebSocket(WebSocketsSansIOProtocol):
     """It reads only while the application wants a message and the budget has room for it."""
 
+    _resting_until: ClassVar[float] = 0.0
     _send_timer: asyncio.TimerHandle | None = None
     _upload_timer: asyncio.TimerHandle | None = None
     _rest_timer: asyncio.TimerHandle | None = None
@@ -138,7 +140,7 @@ class WebSocket(WebSocketsSansIOProtocol):
         self._advance()
 
     async def receive(self) -> Any:
-        if self.queue.qsize() > 1:
+        if self.queue.qsize() % _FRAMES_A_TURN == _FRAMES_A_TURN - 1:
             await asyncio.sleep(0)
         message = await self.queue.get()
         if self.queue.empty():
@@ -152,14 +154,16 @@ class WebSocket(WebSocketsSansIOProtocol):
         return not self._rest_timer and (self.close_sent or self.queue.empty())
 
     def _parse(self) -> None:
-        data, start, began, self._burst = self._unparsed, 0, time.monotonic(), 0
+        data, start, self._burst = self._unparsed, 0, 0
         while start < len(data) and self._burst < _BURST_FRAMES and not self.transport.is_closing():
             super().data_received(data[start : start + self._slice_bytes])
             start += self._slice_bytes
         self._unparsed = data[start:]
         if self._burst >= _BURST_FRAMES:
             self._slice_bytes = _THIN_SLICE_BYTES
-            self._rest_timer = self.loop.call_later(time.monotonic() - began, self._end_rest)
+            rest_s = self._burst / _BURST_FRAMES_PER_S
+            WebSocket._resting_until = max(WebSocket._resting_until, self.loop.time()) + rest_s
+            self._rest_timer = self.loop.call_at(WebSocket._resting_until, self._end_rest)
 
     def _end_rest(self) -> None:
         self._rest_timer = None
