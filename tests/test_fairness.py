@@ -93,10 +93,9 @@ def test_large_frames_sent_at_once_wait_for_memory(start_server, way):
     def send(session):
         if way == "posted":
             return server.post(session, body).json()["type"]
-        with server.stream(session) as stream:
-            return ask(stream, body).type
+        return ask(left_open.enter_context(server.stream(session)), body).type
 
-    with ThreadPoolExecutor(len(sessions)) as pool:
+    with contextlib.ExitStack() as left_open, ThreadPoolExecutor(len(sessions)) as pool:
         answers = [pool.submit(send, session) for session in sessions]
         wait_for(
             lambda: sizes.append(worker.memory_info().rss) or all(a.done() for a in answers), 99

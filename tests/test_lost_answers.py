@@ -7,8 +7,9 @@ import threading
 
 import pytest
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 
-from tests.processes import ask, receive, wait_for
+from tests.processes import ask, close_code, receive, wait_for
 from tests.redis_relay import Relay
 from tests.scenes import events, jpeg, pair, stage
 from tests.stories import assert_whole
@@ -68,7 +69,9 @@ def test_events_of_a_frame_whose_client_left_go_with_the_next_answer(server):
     slow = jpeg(stage(("astronaut", 180, 170), size=(2560, 1440)))
     with server.stream(session) as stream:
         ask(stream, b"")
-        stream.send(slow)
+        leaving = Frame(Opcode.BINARY, slow), Frame(Opcode.CLOSE, b"")
+        stream.socket.sendall(b"".join(each.serialize(mask=True) for each in leaving))
+        close_code(stream)
     wait_for(lambda: server.story(session))
     with server.stream(session) as stream:
         assert events([ask(stream, slow), ask(stream, slow)]) == [("appeared", 1)]

@@ -15,13 +15,15 @@ from facetrack.api.budget import Share
 from facetrack.api.context import Context, context_of
 from facetrack.errors import BadFrame, Idle, Refusal
 from facetrack.logs import log
-from facetrack.protocol import SUBPROTOCOL, CloseCode, FrameMessage
+from facetrack.protocol import SUBPROTOCOL, CloseCode, FrameError, FrameMessage, Result
 from facetrack.sessions.holder import Seat
 
 router = APIRouter()
 
 _UNLABELLED = FrameMessage()
 _MAX_REASON_BYTES = 123
+# What sending raises once the client has gone, which depends on Starlette's version.
+_GONE = WebSocketDisconnect, RuntimeError, OSError
 
 
 class _Stream:
@@ -34,6 +36,13 @@ class _Stream:
         self._waiting: asyncio.Queue[tuple[frames.IncomingFrame, int]] = asyncio.Queue(1)
         self._answering = asyncio.Lock()
         self._listening_since = math.inf
+
+    async def _send(self, answer: Result | FrameError) -> None:
+        try:
+            await self._socket.send_text(answer.model_dump_json())
+        except _GONE:
+            self._seat.not_sent(answer)
+            raise WebSocketDisconnect(CloseCode.ABNORMAL) from None
 
     async def _receive(self) -> bytes | FrameMessage | BadFrame:
         self._listening_since = time.monotonic()
@@ -61,7 +70,7 @@ class _Stream:
                 case BadFrame() as error:
                     label = _UNLABELLED
                     metrics.ERRORS.labels(error.code).inc()
-                    await self._socket.send_text(frames.refuse(error).model_dump_json())
+                    await self._send(frames.refuse(error))
         frame = frames.IncomingFrame(refusal or image, label.timestamp_ms, label.tag)
         if frame.timestamp_ms is None and self._live:
             frame.timestamp_ms = self._seat.session.arrival_ms()
@@ -74,11 +83,7 @@ class _Stream:
             answer = await self._seat.answer(frame, dropped)
             metrics.count_answer(answer, started)
             self._share.finish(frame.size)
-            try:
-                await self._socket.send_text(answer.model_dump_json())
-            except (WebSocketDisconnect, RuntimeError):  # the client went first
-                self._seat.not_sent(answer)
-                raise WebSocketDisconnect(CloseCode.ABNORMAL) from None
+            await self._send(answer)
 
     async def _answer_every(self) -> None:
         """Reads nothing while it works, so the socket slows a fast sender."""
@@ -145,5 +150,5 @@ async def stream(socket: WebSocket, session_id: str) -> None:
         log("stream closed", session=known_id, code=ending.code)
     except Refusal as refusal:
         log("stream closed", session=known_id, code=refusal.close_code, reason=str(refusal))
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # the client went first
+        with contextlib.suppress(*_GONE):
             await socket.close(refusal.close_code, str(refusal)[:_MAX_REASON_BYTES])

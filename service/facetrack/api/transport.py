@@ -198,8 +198,11 @@ class WebSocket(WebSocketsSansIOProtocol):
             self._upload_timer = self.loop.call_later(timeout_s, self._drop, "its upload stalled")
 
     def handle_events(self) -> None:
-        self._burst += len(self.conn.events)
+        events = self.conn.events
+        self._burst += len(events)
         super().handle_events()
+        if events and isinstance(events[-1], Frame):
+            events[-1].data = b""  # the parser holds on to it until the next is whole
 
     def handle_cont(self, event: Frame) -> None:
         self._fragment_bytes += len(event.data) + _FRAGMENT_OVERHEAD_BYTES
