@@ -22,6 +22,8 @@ _SLICE_BYTES, _THIN_SLICE_BYTES = 16_384, 1024
 _BURST_FRAMES, _FRAMES_A_TURN = 64, 16
 # All bursts together are let in at this rate, which takes about a third of a core.
 _BURST_FRAMES_PER_S = 30_000
+# Copying a huge message holds the event loop too, so they are spaced out in the same way.
+_HUGE_BYTES, _HUGE_BYTES_PER_S = 8_000_000, 150_000_000
 _FRAGMENT_OVERHEAD_BYTES = 64
 _CLOSING_S = 2.0
 _MAX_HEAD_BYTES = 65_536
@@ -161,9 +163,13 @@ class WebSocket(WebSocketsSansIOProtocol):
         self._unparsed = data[start:]
         if self._burst >= _BURST_FRAMES:
             self._slice_bytes = _THIN_SLICE_BYTES
-            rest_s = self._burst / _BURST_FRAMES_PER_S
-            WebSocket._resting_until = max(WebSocket._resting_until, self.loop.time()) + rest_s
-            self._rest_timer = self.loop.call_at(WebSocket._resting_until, self._end_rest)
+            self._rest(self._burst / _BURST_FRAMES_PER_S)
+        elif self._queued_bytes > _HUGE_BYTES and not self.close_sent:
+            self._rest(min(self._queued_bytes, self.config.ws_max_size) / _HUGE_BYTES_PER_S)
+
+    def _rest(self, seconds: float) -> None:
+        WebSocket._resting_until = max(WebSocket._resting_until, self.loop.time()) + seconds
+        self._rest_timer = self.loop.call_at(WebSocket._resting_until, self._end_rest)
 
     def _end_rest(self) -> None:
         self._rest_timer = None
