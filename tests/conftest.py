@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
-from tests.processes import Redis, Server, program
-from tests.scenes import jpeg
+from tests.browsers import chromium_page
+from tests.processes import Redis, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -57,34 +56,9 @@ def replicas(redis_server, start_server):
         return list(pool.map(lambda _: start_server(redis_url=redis_server.url), range(2)))
 
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
 @pytest.fixture
 def open_page(tmp_path):
-    with sync_playwright() as playwright, contextlib.ExitStack() as stack:
-
-        def opened(url, picture=None, also=()):
-            flags = [
-                "--use-fake-ui-for-media-stream",
-                "--use-fake-device-for-media-stream=device-count=0",
-            ]
-            if picture is not None:
-                (tmp_path / "camera.mjpeg").write_bytes(jpeg(picture) * 5)
-                flags[1:] = [
-                    "--use-fake-device-for-media-stream",
-                    f"--use-file-for-fake-video-capture={tmp_path}/camera.mjpeg",
-                ]
-            browser = playwright.chromium.launch(
-                executable_path=program("chromium"), args=QUIET + flags
-            )
-            page, faults = stack.enter_context(browser).new_page(), []
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on(
-                "request", lambda r: r.url.startswith((url, "blob:", *also)) or faults.append(r.url)
-            )
-            stack.callback(lambda: faults and pytest.fail(str(faults)))
-            page.goto(url)
-            return page
-
-        yield opened
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **details: stack.enter_context(
+            chromium_page(tmp_path, *args, **details)
+        )

@@ -11,8 +11,6 @@ from tests.conftest import KEY
 from tests.processes import facetrack, wait_for
 from tests.scenes import CARPHONE, jpeg, pair, stage
 
-expect.set_options(timeout=30_000)
-
 
 def painted_centre(page, canvas):
     """Where the paint on a canvas is, as a fraction of its width."""
@@ -119,3 +117,18 @@ def test_an_idle_client_lets_its_session_expire(open_page, start_server):
     assert page.evaluate("session.track(good)")["frame"] == 1
     wait_for(lambda: server.http.get(path).status_code == 404)
     assert page.evaluate("session.track(good).catch((error) => error.code)") == 4404
+
+
+def test_the_reference_opens_beside_a_running_session_with_no_internet(open_page, server):
+    page = open_page(server.url, pair())
+    page.click("#webcam")
+    expect(page.locator("#status")).to_have_text("Tracking")
+    before = server.http.get("/sessions").json()["sessions"]
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="API").click()
+    reference = opened.value
+    reference.get_by_text("/healthz").click()
+    reference.get_by_role("button", name="Try it out").click()
+    reference.get_by_role("button", name="Execute").click()
+    expect(reference.locator(".live-responses-table")).to_contain_text('"ok"')
+    assert all(server.info(each).is_success for each in before if each["connected"])

@@ -5,15 +5,13 @@ import gc
 import sys
 from collections.abc import AsyncIterator
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import cv2
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -23,6 +21,7 @@ from facetrack.api import events, routes, stream
 from facetrack.api.access import check_locality
 from facetrack.api.bodies import Lingering
 from facetrack.api.context import Context, context_of
+from facetrack.api.pages import add_pages
 from facetrack.api.worker import running
 from facetrack.errors import BadFrame, Foreign, Refusal, Unavailable
 from facetrack.logs import log, native_output_logged
@@ -30,10 +29,6 @@ from facetrack.protocol import FrameMessage, Health, Problem, explain
 from facetrack.settings import Settings
 from tracker_core.warm_up import warm_up
 
-_STATIC = Path(__file__).parents[1] / "static"
-_PAGE_POLICY = (
-    "default-src 'self'; img-src 'self' blob: data:; media-src blob:; frame-ancestors 'none'"
-)
 # A frame takes the interpreter's lock back dozens of times, and may wait this long each time.
 _SWITCH_S = 0.0005
 _DESCRIPTION = """
@@ -72,11 +67,6 @@ async def readyz(request: Request) -> Health:
 async def prometheus() -> Response:
     """Prometheus metrics."""
     return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
-
-
-@_operations.get("/", include_in_schema=False)
-async def live_page() -> Response:
-    return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
 
 
 def _refusal_response(refusal: Refusal) -> Response:
@@ -142,11 +132,12 @@ def create_app() -> FastAPI:
         version=version("facetrack"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
     )
     for router in (routes.router, stream.router, events.router, _operations):
         app.include_router(router)
-    app.mount("/static", StaticFiles(directory=_STATIC))
+    add_pages(app)
     for kind in (Refusal, BadFrame, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _on_error)
     app.add_middleware(
