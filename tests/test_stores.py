@@ -139,7 +139,7 @@ async def test_one_owner_at_a_time_delivers_and_the_next_goes_on_from_there(stor
 @pytest.mark.parametrize(
     ("text", "unreadable", "fps"),
     [
-        (b'{"version": 2, "more": 1, "options": {"fps": 5, "zones": {}}}', ("zones",), 5),
+        (b'{"version": 2, "more": 1, "options": {"fps": 5, "newer": {}}}', ("newer",), 5),
         (b'{"options": {"fps": 5, "method": "newer", "seed": -1}}', ("method", "seed"), 5),
         (b'{"options": 5}', ("envelope",), 30),
         (b"\xff", ("envelope",), 30),

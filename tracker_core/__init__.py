@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from tracker_core.options import Region, TrackerOptions
+from tracker_core.places import Target
 from tracker_core.results import Ended, Event, Face, FrameResult, Summary
 
 # Unless this is set when it loads, ONNX Runtime keeps a device id and reports to its maker.
@@ -20,6 +21,7 @@ __all__ = [
     "FrameResult",
     "Region",
     "Summary",
+    "Target",
     "Tracker",
     "TrackerOptions",
     "load_models",

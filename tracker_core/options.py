@@ -1,8 +1,11 @@
 """What a user may choose about one stream's tracking."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
+
+from tracker_core.places import Polygon, Target, check_targets, check_zones
 
 MethodName = Literal["collaborative", "factorial", "generic", "template"]
 GenericName = Literal["network", "adaboost", "svm"]
@@ -28,6 +31,8 @@ class TrackerOptions:
     max_remembered: int = 128
     remember_s: float = 30.0
     ignore_regions: tuple[Region, ...] = ()
+    zones: Mapping[str, Polygon] = field(default_factory=dict, hash=False)
+    targets: Mapping[str, Target] = field(default_factory=dict, hash=False)
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -43,6 +48,11 @@ class TrackerOptions:
                 raise ValueError(
                     f"region {tuple(region)} must be in fractions of the frame, 0 to 1"
                 )
+        # A target may be given as it is in a session's JSON.
+        targets = {n: Target(**t) if isinstance(t, Mapping) else t for n, t in self.targets.items()}
+        object.__setattr__(self, "targets", targets)
+        check_zones(self.zones)
+        check_targets(self.targets, self.zones)
 
     def smallest_face_px(self, width: int, height: int) -> float:
         # 21 px at 240 lines, 30 at 480, 54 at 1080: scanning then costs less than decoding.

@@ -1,6 +1,6 @@
 """What the tracker reports. Lengths are pixels of the full frame, and angles are degrees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 VIEWS = ("full_left", "half_left", "frontal", "half_right", "full_right")
@@ -53,6 +53,8 @@ class Summary:
     in_view_s: float
     facing_s: float
     pose_s: dict[str, float]
+    zones: dict[str, float] = field(default_factory=dict)  # seconds in each
+    targets: dict[str, float] = field(default_factory=dict)  # seconds looking at each
 
 
 @dataclass(slots=True)

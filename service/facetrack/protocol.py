@@ -1,21 +1,26 @@
 """Every message on the wire. The server and the Python client both use these."""
 
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     ConfigDict,
     Field,
     FiniteFloat,
     StrictInt,
+    ValidationInfo,
     field_serializer,
+    field_validator,
 )
 
 from tracker_core.options import SMALLEST_MIN_FACE_PX, MethodName, Region, TrackerOptions
+from tracker_core.places import Target, check_targets, check_zones
 from tracker_core.results import Ended, Event, Face, Summary
 
 SUBPROTOCOL = "facetrack"
@@ -53,6 +58,24 @@ class IgnoredRegion(_Request):
     height: Fraction
 
 
+def _printable(name: str) -> str:
+    if any(unicodedata.category(each) == "Cc" for each in name):
+        raise ValueError("a name holds no control character")
+    return name
+
+
+_PlaceName = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_printable)]
+_Corners = Annotated[tuple[tuple[float, float], ...], Field(min_length=3, max_length=64)]
+
+
+class TargetAngles(_Request):
+    """Where a head points when it faces the target: least and greatest degrees."""
+
+    yaw: tuple[float, float]
+    pitch: tuple[float, float] | None = None
+    zone: str | None = Field(None, description="Only a face in this zone counts.")
+
+
 class SessionOptions(_Request):
     model_config = ConfigDict(json_schema_extra={"examples": [{"delivery": "latest"}]})
 
@@ -74,10 +97,32 @@ class SessionOptions(_Request):
     ignore_regions: tuple[IgnoredRegion, ...] = Field(
         (), description="A face whose centre is in one of these is not tracked."
     )
+    zones: dict[_PlaceName, _Corners] = Field(
+        {}, max_length=32, description="Polygons, as corners in fractions of the frame."
+    )
+    targets: dict[_PlaceName, TargetAngles] = Field({}, max_length=32)
+    min_look_s: float = Field(
+        1, ge=0, le=86_400, description="A visit counts in a zone's or target's totals after this."
+    )
     seed: int = Field(0, ge=0, le=2**53)
 
+    @field_validator("zones")
+    @classmethod
+    def _check_zones(cls, zones: dict[str, _Corners]) -> dict[str, _Corners]:
+        check_zones(zones)
+        return zones
+
+    @field_validator("targets")
+    @classmethod
+    def _check_targets(
+        cls, targets: dict[str, TargetAngles], earlier: ValidationInfo
+    ) -> dict[str, TargetAngles]:
+        plain = {name: Target(**dict(each)) for name, each in targets.items()}
+        check_targets(plain, earlier.data.get("zones", {}))
+        return targets
+
     def for_tracker(self, max_remembered: int = 128) -> TrackerOptions:
-        chosen = self.model_dump(exclude={"delivery"}, exclude_none=True)
+        chosen = self.model_dump(exclude={"delivery", "min_look_s"}, exclude_none=True)
         regions = tuple(Region(**region) for region in chosen.pop("ignore_regions"))
         return TrackerOptions(**chosen, max_remembered=max_remembered, ignore_regions=regions)
 
@@ -193,7 +238,7 @@ class _HasErrors(Protocol):
 
 def explain(error: _HasErrors) -> str:
     """One short line that names the fields at fault and repeats none of their values."""
-    return "; ".join(
-        f"{'.'.join(map(str, each['loc']))[:60]}: {each['msg']}".removeprefix(": ")
-        for each in error.errors()[:3]
+    lines = (
+        f"{'.'.join(map(str, each['loc']))[:60]}: {each['msg']}" for each in error.errors()[:3]
     )
+    return "; ".join(line.replace("Value error, ", "", 1).removeprefix(": ") for line in lines)

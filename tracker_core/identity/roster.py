@@ -6,6 +6,7 @@ from tracker_core.identity.observing import YOUNG_S, Observation
 from tracker_core.identity.recognition import earlier_self
 from tracker_core.identity.track import Track
 from tracker_core.options import TrackerOptions
+from tracker_core.places import places_of
 from tracker_core.results import Ended, Event, Face
 
 # An unseen face stays listed this long while something holds it, and this long after nothing does.
@@ -94,10 +95,11 @@ class Roster:
 
     def report(self, frame: Frame) -> tuple[list[Face], list[Event | Ended]]:
         """The listed faces, each credited with this frame, and the events since the last report."""
-        faces = []
+        faces, options = [], self._options
         for track in self.tracks:
             if track.id and track.state != "lost":
                 faces.append(face := track.face())
-                track.attention.count(face, frame.tick)
+                places = places_of(face, frame.width, frame.height, options.zones, options.targets)
+                track.attention.count(face, frame.tick, places)
         events, self._events = self._events, []
         return faces, events

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pydantic import BaseModel, JsonValue, ValidationError
@@ -34,16 +35,21 @@ def new_envelope(options: SessionOptions, token_hash: str, created_at: float) ->
     return read_envelope(stored.model_dump_json().encode())
 
 
+def read_options(stored: Mapping[str, object]) -> tuple[SessionOptions, list[str]]:
+    """The options that this release can read, and the names of the others."""
+    try:
+        return SessionOptions.model_validate_json(json.dumps(stored)), []
+    except ValidationError as error:
+        bad = {str(each["loc"][0]) for each in error.errors()}
+    options, more = read_options({name: stored[name] for name in stored if name not in bad})
+    return options, sorted([*bad, *more])
+
+
 @functools.lru_cache(1024)
 def read_envelope(text: bytes) -> Envelope:
     """It never fails: a session that another release wrote can still be listed and deleted."""
     stored, unreadable = _Stored(), ["envelope"]
     with contextlib.suppress(ValidationError):
         stored, unreadable = _Stored.model_validate_json(text), []
-    try:
-        options = SessionOptions.model_validate_json(json.dumps(stored.options))
-    except ValidationError as error:
-        unreadable = sorted({str(each["loc"][0]) for each in error.errors()})
-        known = {name: value for name, value in stored.options.items() if name not in unreadable}
-        options = SessionOptions.model_validate_json(json.dumps(known))
-    return Envelope(text, options, stored.token_hash, stored.created_at, tuple(unreadable))
+    options, left_out = read_options(stored.options)
+    return Envelope(text, options, stored.token_hash, stored.created_at, (*unreadable, *left_out))
