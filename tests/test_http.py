@@ -10,6 +10,7 @@ import schemathesis
 from hypothesis import HealthCheck, given, settings
 from schemathesis import checks
 
+from tests.cameras import MjpegCamera
 from tests.conftest import KEY
 from tests.processes import ask, close_code, facetrack, wait_for
 from tests.scenes import jpeg, pair
@@ -235,24 +236,40 @@ def test_unsafe_or_wrong_settings_stop_the_start(arguments, environment, cause):
     assert done.returncode == 1 and cause in done.stderr and done.stderr.count("\n") == 1
 
 
-def test_generated_requests_get_documented_answers(keyed_server):
+@pytest.fixture
+def camera_url():
+    with MjpegCamera() as camera:
+        yield camera.url
+
+
+def test_generated_requests_get_documented_answers(keyed_server, camera_url):
     schema = schemathesis.openapi.from_url(f"{keyed_server.url}/openapi.json")
     checks.load_all_checks()
     names = ["not_a_server_error", "status_code_conformance", "response_schema_conformance"]
     operations = [result.ok() for result in schema.get_all_operations()]
+    # The results of a camera never end, and the others are to find one that is not yet deleted.
+    operations = [each for each in operations if not each.path.endswith("/results")]
+    operations.sort(key=lambda each: (each.method != "put", each.method == "delete"))
     assert len(operations) >= 9
     for operation in operations:
         session = keyed_server.create()
+        if "preview" in operation.path:
+            wait_for(lambda: keyed_server.http.get("/cameras/generated/preview").is_success)
 
         @given(
             operation.as_strategy() | operation.as_strategy(schemathesis.GenerationMode.NEGATIVE)
-            if operation.path.startswith(("/sessions", "/events"))
+            if operation.path.startswith(("/sessions", "/events", "/cameras"))
             else operation.as_strategy()
         )
         @settings(max_examples=25, suppress_health_check=list(HealthCheck))
         def probe(case):
             if "session_id" in (case.path_parameters or {}):
                 case.path_parameters["session_id"] = session["id"]  # noqa: B023
+            if "name" in (case.path_parameters or {}):
+                case.path_parameters["name"] = "generated"
+            if operation.method == "put":  # noqa: B023
+                # The server would call whatever host a generated address named.
+                case.body = (case.body if isinstance(case.body, dict) else {}) | {"url": camera_url}
             headers = {"Authorization": f"Bearer {KEY}"}
             case.call_and_validate(headers=headers, checks=checks.CHECKS.get_by_names(names))
 

@@ -91,8 +91,11 @@ def test_a_command_names_the_extra_that_it_lacks(tmp_path, extras, arguments):
 
 def test_every_dependency_has_a_cap():
     for each in requirements(*EXTRAS):
-        # certifi's versions are dates, and old roots are no safer.
-        assert "<" in {limit.operator for limit in each.specifier} or each.name == "certifi"
+        # These two are data whose versions are dates: old roots and time zones are no safer.
+        assert "<" in {limit.operator for limit in each.specifier} or each.name in (
+            "certifi",
+            "tzdata",
+        )
 
 
 def test_the_image_pins_every_dependency_within_its_range():

@@ -232,7 +232,7 @@ def test_demo_hides_loses_and_finds_its_one_face(tmp_path):
     [
         ("facetrack.cli", {"numpy", "pydantic", "fastapi"}),
         ("facetrack.client", {"numpy", "cv2", "msgspec", "numba", "onnxruntime", "typer"}),
-        ("facetrack.api.app", {"av", "matplotlib", "torch"}),
+        ("facetrack.api.app", {"matplotlib", "torch"}),
     ],
 )
 def test_heavy_libraries_are_imported_only_where_they_are_used(module, heavy):

@@ -68,7 +68,7 @@ class Trimmed(Refusal):
         self.position = position  # all later events are kept
 
 
-class TooManySessions(Refusal):
+class TooMany(Refusal):
     status = 429
 
 

@@ -11,6 +11,8 @@ from facetrack.decoding import Decoded, Encoded, read_header
 from facetrack.errors import BadFrame
 from facetrack.protocol import FrameError, FrameMessage, Result, Tag, explain
 from facetrack.settings import Settings
+from facetrack.video.pictures import Picture
+from tracker_core.imaging import Pyramid
 from tracker_core.tracker import Tracker
 
 # A frame of more bytes than this is costly to open, whatever is in it.
@@ -25,9 +27,10 @@ _SPARE_COMMAS = 16
 
 @dataclass(slots=True)
 class IncomingFrame:
-    image: bytes | str | BadFrame  # encoded; in base64; or already refused
+    image: bytes | str | Picture | BadFrame  # encoded; in base64; decoded; or already refused
     timestamp_ms: float | None
     tag: Tag
+    observed_s: float = 0.0  # what it adds to its camera's totals
 
     @property
     def size(self) -> int:
@@ -37,6 +40,28 @@ class IncomingFrame:
     @property
     def is_bulky(self) -> bool:
         return self.size > _BULKY_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Unpacked:
+    """A camera's picture, where an `Encoded` would stand."""
+
+    picture: Picture
+    tracker: Tracker
+    is_costly = False  # until it has proved to be
+
+    @property
+    def pixels(self) -> int:
+        height, width = self.picture.pixels.shape[:2]
+        return int(width * height // self.tracker.reduction(width, height) ** 2)
+
+    def decode(self) -> Decoded:
+        height, width = self.picture.pixels.shape[:2]
+        halvings = self.tracker.reduction(width, height).bit_length() - 1
+        return Decoded(Pyramid(self.picture.pixels).level(halvings), (width, height))
+
+
+Opened = Encoded | Unpacked
 
 
 def check_tag(tag: Tag, settings: Settings) -> None:
@@ -75,7 +100,11 @@ def _from_base64(text: str) -> bytes:
     return b"".join([*pieces, base64.b64decode(left + b"==")])
 
 
-def open_image(image: bytes | str | BadFrame, tracker: Tracker, settings: Settings) -> Encoded:
+def open_image(
+    image: bytes | str | Picture | BadFrame, tracker: Tracker, settings: Settings
+) -> Opened:
+    if isinstance(image, Picture):
+        return Unpacked(image, tracker)
     if isinstance(image, BadFrame):
         raise image
     if isinstance(image, str):

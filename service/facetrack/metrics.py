@@ -32,6 +32,11 @@ STORE_LAG = Gauge(
     multiprocess_mode="livemax",
 )
 UNREADABLE = Counter("facetrack_unreadable_state", "Stored faces dropped as unreadable")
+CAMERAS = Gauge("facetrack_cameras", "Cameras run here", ["status"], multiprocess_mode="livesum")
+CAMERA_FAILURES = Counter("facetrack_camera_failures", "Connections to cameras that failed")
+CAMERA_DELAY = Histogram(
+    "facetrack_camera_delay_seconds", "From a picture's arrival to its result", buckets=_SECONDS
+)
 DELIVERED = Counter("facetrack_delivered_events", "Events that a receiver took", ["receiver"])
 DELIVERY_FAILURES = Counter("facetrack_delivery_failures", "Failed attempts", ["receiver"])
 DELIVERY_GAPS = Counter(

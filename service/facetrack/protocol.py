@@ -26,6 +26,10 @@ from tracker_core.results import Ended, Event, Face, Summary
 SUBPROTOCOL = "facetrack"
 TOKEN_SUBPROTOCOL_PREFIX = "bearer."
 
+MAX_URL_CHARS = 2048
+
+CameraStatus = Literal["connecting", "up", "down"]
+PeriodName = Literal["15min", "hour", "day"]
 ErrorCode = Literal["bad_image", "too_large", "bad_message"]
 Tag = str | StrictInt | Annotated[FiniteFloat, Field(strict=True)] | None
 # The bound is the largest whole number that JavaScript holds exactly.
@@ -141,6 +145,8 @@ class SessionBrief(BaseModel):
     frames: int
     connected: bool
     expires_in_s: int
+    camera: str | None = Field(None, description="The camera that feeds it.")
+    in_view: list[Summary] = Field([], description="Of the faces listed in the last frame.")
 
 
 class SessionInfo(SessionBrief):
@@ -200,7 +206,9 @@ class LoggedEvent(BaseModel):
     time: AwareDatetime
     session: str
     camera: str | None = None
-    type: str = Field(description="`appeared`, `lost`, `returned` or `ended`.")
+    type: str = Field(
+        description="`appeared`, `lost`, `returned`, `ended`, `camera_up`, `camera_down`."
+    )
     face_id: int | None = None
     merged_into: int | None = None
     summary: dict[str, Any] | None = Field(
@@ -220,6 +228,63 @@ def wall_clock(time: float) -> str:
 class EventPage(BaseModel):
     events: list[LoggedEvent]
     next_cursor: str
+
+
+class CameraRequest(_Request):
+    url: str | None = Field(
+        None, max_length=MAX_URL_CHARS, description="RTSP or HTTP. Leave it out to keep it."
+    )
+    verify_tls: bool | None = Field(None, description="By default true, or kept with the address.")
+    options: SessionOptions = SessionOptions()
+    max_fps: float | None = Field(None, ge=0.2, le=1000, description="By default every frame.")
+
+
+class CameraInfo(BaseModel):
+    name: str
+    url: str = Field(description="Its scheme and host. Any other part may hold a password.")
+    verify_tls: bool
+    options: SessionOptions
+    max_fps: float | None
+    status: CameraStatus
+    since: str = Field(json_schema_extra={"format": "date-time"})
+    error: str | None = Field(description="Why it is down.")
+    session: str | None
+    fps: float = Field(0, description="Frames tracked a second, lately.")
+    width: int | None = None
+    height: int | None = None
+    faces: list[Face] = []
+
+
+class CameraList(BaseModel):
+    cameras: list[CameraInfo]
+
+
+class CameraPreview(BaseModel):
+    image: str = Field(description="A JPEG, as a data URL.")
+    result: Result
+
+
+class PlaceTotals(BaseModel):
+    visits: int = Field(description="Those that stayed or looked for `min_look_s`.")
+    seconds: float
+
+
+class Period(BaseModel):
+    start: str = Field(json_schema_extra={"format": "date-time"})
+    end: str = Field(json_schema_extra={"format": "date-time"})
+    observed_s: float = Field(description="The time in which a moving picture was tracked.")
+    visits: int = Field(description="Those that began in this period.")
+    in_view_s: float
+    facing_s: float
+    zones: dict[str, PlaceTotals]
+    targets: dict[str, PlaceTotals]
+
+
+class Totals(BaseModel):
+    camera: str
+    period: PeriodName
+    tz: str
+    periods: list[Period]
 
 
 class Problem(BaseModel):

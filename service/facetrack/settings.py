@@ -76,6 +76,9 @@ class Settings(TrackingSettings):
 
     event_days: float = Field(30, gt=0, le=36_500)
     max_events: PositiveInt = 500_000
+    totals_days: float = Field(400, gt=0, le=36_500)
+    max_cameras: PositiveInt = 256
+    camera_timeout_s: float = Field(10, gt=0, le=3600)
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     mqtt_url: SecretStr | None = None
@@ -138,6 +141,10 @@ class Settings(TrackingSettings):
     @property
     def event_age_s(self) -> float:
         return 86_400 * self.event_days
+
+    @property
+    def totals_age_s(self) -> float:
+        return 86_400 * self.totals_days
 
     @property
     def max_message_bytes(self) -> int:

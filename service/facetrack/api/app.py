@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from facetrack import frames, metrics
-from facetrack.api import events, routes, stream
+from facetrack.api import cameras, events, routes, stream
 from facetrack.api.access import check_locality
 from facetrack.api.bodies import Lingering
 from facetrack.api.context import Context, context_of
@@ -25,7 +25,7 @@ from facetrack.api.pages import add_pages
 from facetrack.api.worker import running
 from facetrack.errors import BadFrame, Foreign, Refusal, Unavailable
 from facetrack.logs import log, native_output_logged
-from facetrack.protocol import FrameMessage, Health, Problem, explain
+from facetrack.protocol import CameraRequest, FrameMessage, Health, Problem, explain
 from facetrack.settings import Settings
 from tracker_core.warm_up import warm_up
 
@@ -103,6 +103,9 @@ class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
         schema["components"]["schemas"]["FrameMessage"] = FrameMessage.model_json_schema()
+        request = CameraRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+        del request["$defs"]  # they are among the answers' schemas
+        schema["components"]["schemas"]["CameraRequest"] = request
         schema["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"bearer": []}, {}]
         return schema
@@ -135,7 +138,7 @@ def create_app() -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    for router in (routes.router, stream.router, events.router, _operations):
+    for router in (routes.router, stream.router, events.router, cameras.router, _operations):
         app.include_router(router)
     add_pages(app)
     for kind in (Refusal, BadFrame, RequestValidationError, ClientDisconnect):
@@ -143,7 +146,7 @@ def create_app() -> FastAPI:
     app.add_middleware(
         CORSMiddleware,
         allow_origins=settings.allowed_origins,
-        allow_methods=["GET", "POST", "DELETE"],
+        allow_methods=["GET", "POST", "PUT", "DELETE"],
         allow_headers=["Authorization", "Last-Event-ID"],
     )
     app.add_middleware(_LocalOnly, settings=settings)

@@ -3,17 +3,18 @@
 import asyncio
 import secrets
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 import cv2
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
 
 from facetrack import frames, metrics
 from facetrack.api.access import digest, require_key, session_id_for
 from facetrack.api.bodies import read_body
 from facetrack.api.context import context_of
-from facetrack.errors import BadFrame, NotFound, Refusal, TooLarge
+from facetrack.api.requests import BINARY, NO_STORE, described_body, read_json, within_limits
+from facetrack.errors import BadFrame, NotFound
+from facetrack.events.journal import listed_summaries
 from facetrack.logs import log
 from facetrack.protocol import (
     FrameError,
@@ -25,7 +26,6 @@ from facetrack.protocol import (
     SessionOptions,
     SessionPage,
     Timestamp,
-    explain,
 )
 from facetrack.sessions.manager import Sessions
 from facetrack.sessions.ownership import is_connected
@@ -38,22 +38,18 @@ router = APIRouter(
     responses={status: {"model": Problem} for status in (401, 403, 404, 408, 422, 503)},
 )
 
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
 _OPTIONS = {"schema": {"$ref": "#/components/schemas/SessionOptions"}, "example": {"fps": 15}}
 
 
-def _body(content: dict[str, Any], required: bool) -> dict[str, Any]:
-    """Bodies are read by hand, to limit their size, so OpenAPI must be told of them."""
-    return {"requestBody": {"content": content, "required": required}}
-
-
-def _brief(session_id: str, record: Record, sessions: Sessions) -> SessionBrief:
+def _brief(session_id: str, record: Record, ledger: bytes, sessions: Sessions) -> SessionBrief:
     return SessionBrief(
         id=session_id,
         options=record.envelope.options,
         frames=record.head.frames,
         connected=is_connected(record.head, sessions.watch.moment()),
         expires_in_s=record.expires_in_s,
+        camera=record.envelope.camera,
+        in_view=listed_summaries(ledger),
     )
 
 
@@ -61,28 +57,15 @@ def _brief(session_id: str, record: Record, sessions: Sessions) -> SessionBrief:
     "",
     status_code=201,
     responses={413: {"model": Problem}, 429: {"model": Problem}},
-    openapi_extra=_body({"application/json": _OPTIONS}, required=False),
+    openapi_extra=described_body({"application/json": _OPTIONS}, required=False),
 )
 async def create_session(request: Request) -> SessionCreated:
     """Start a session for one video stream. Then connect a WebSocket to its `stream_url`."""
     context = context_of(request)
     settings = context.settings
     require_key(request, settings)
-    with context.budget.share() as share:
-        body = await read_body(request, settings.max_options_bytes, share, settings)
-    if isinstance(body, int):
-        raise TooLarge(f"options are {body:,} bytes; the limit is {settings.max_options_bytes:,}")
-    try:
-        options = SessionOptions.model_validate_json(
-            body.decode("utf-8-sig", "replace").strip() or "{}"
-        )
-    except ValidationError as error:
-        raise Refusal(explain(error)) from None
-    max_faces = options.max_faces or settings.max_faces
-    if max_faces > settings.max_faces:
-        raise Refusal(f"max_faces is {max_faces}; the limit is {settings.max_faces}")
-    options = options.model_copy(update={"max_faces": max_faces})
-
+    chosen = await read_json(request, SessionOptions, settings.max_options_bytes)
+    options = within_limits(chosen, settings)
     token = secrets.token_urlsafe(32)
     session_id = session_id_for(token)
     await context.sessions.create(session_id, new_envelope(options, digest(token), time.time()))
@@ -98,26 +81,38 @@ async def create_session(request: Request) -> SessionCreated:
 
 @router.get("")
 async def list_sessions(
-    request: Request, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    request: Request,
+    cursor: str = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    connected: Annotated[bool | None, Query(description="Whether a stream is open.")] = None,
 ) -> SessionPage:
     """Sessions in order of id. Pass `next_cursor` as `cursor` until it is null."""
     context = context_of(request)
     require_key(request, context.settings)
     sessions = context.sessions
     ids = sorted(each for each in await sessions.watch.store.list_ids() if each > cursor)
-    records = {each: (await sessions.watch.read(each)).record for each in ids[:limit]}
-    page = [_brief(each, record, sessions) for each, record in records.items() if record]
-    return SessionPage(sessions=page, next_cursor=ids[limit - 1] if len(ids) > limit else None)
+    page: list[SessionBrief] = []
+    for session_id in ids:
+        if len(page) == limit:
+            return SessionPage(sessions=page, next_cursor=page[-1].id)
+        reading = await sessions.watch.read(session_id)
+        if reading.record:
+            brief = _brief(session_id, reading.record, reading.ledger, sessions)
+            page += [brief] if connected in (None, brief.connected) else []
+    return SessionPage(sessions=page, next_cursor=None)
 
 
 @router.get("/{session_id}")
 async def get_session(request: Request, session_id: str) -> SessionInfo:
     """A session's options, frame count, current faces and attention summaries."""
     context = context_of(request)
-    brief = _brief(session_id, (await context.open(request, session_id)).record, context.sessions)
+    found = await context.open(request, session_id)
+    brief = _brief(session_id, found.record, found.ledger, context.sessions)
     brief.frames, (faces, summaries) = await context.sessions.inspect(
         session_id, lambda tracker: (tracker.faces(), tracker.summaries())
     )
+    listed = {face.id for face in faces}
+    brief.in_view = [each for each in summaries if each.face_id in listed]
     return SessionInfo(**dict(brief), faces=faces, summaries=summaries)
 
 
@@ -134,7 +129,9 @@ async def delete_session(request: Request, session_id: str) -> None:
     "/{session_id}/frames",
     response_model=Result,
     responses={409: {"model": Problem}, 413: {"model": FrameError}, 422: {"model": FrameError}},
-    openapi_extra=_body({f"image/{kind}": _BINARY for kind in ("jpeg", "png", "webp")}, True),
+    openapi_extra=described_body(
+        {f"image/{kind}": BINARY for kind in ("jpeg", "png", "webp")}, True
+    ),
 )
 async def post_frame(
     request: Request, session_id: str, timestamp_ms: Timestamp | None = None, tag: str | None = None
@@ -142,9 +139,8 @@ async def post_frame(
     """Track one image, sent as the body: `curl --data-binary @frame.jpg`."""
     context = context_of(request)
     settings = context.settings
-    found = await context.open(request, session_id)
+    found = await context.open_to_feed(request, session_id)
     frames.check_tag(tag, settings)
-    context.sessions.refuse_if_overloaded()
     with context.budget.share() as share:
         body = await read_body(request, settings.max_image_bytes, share, settings)
         frame = frames.IncomingFrame(
@@ -169,7 +165,7 @@ def answer_response(answer: Result | FrameError) -> Response:
 @router.get(
     "/{session_id}/faces/{face_id}/appearance.png",
     response_class=Response,
-    responses={200: {"content": {"image/png": _BINARY}}},
+    responses={200: {"content": {"image/png": BINARY}}},
 )
 async def get_appearance(request: Request, session_id: str, face_id: int) -> Response:
     """What a face's model has learned: a row for each view, with its mean and five basis images."""
@@ -181,4 +177,4 @@ async def get_appearance(request: Request, session_id: str, face_id: int) -> Res
     if picture is None:
         raise NotFound("no such face, or the session's method is not collaborative")
     png = (await asyncio.to_thread(cv2.imencode, ".png", picture))[1].tobytes()
-    return Response(png, media_type="image/png", headers={"Cache-Control": "no-store"})
+    return Response(png, media_type="image/png", headers=NO_STORE)

@@ -141,7 +141,7 @@ async def stream(socket: WebSocket, session_id: str) -> None:
     known_id = None
     try:
         check_locality(socket, context.settings)
-        await context.open(socket, session_id)
+        await context.open_to_feed(socket, session_id)
         async with context.sessions.stream(session_id) as seat:
             known_id = session_id
             log("stream opened", session=known_id)

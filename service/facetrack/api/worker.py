@@ -1,4 +1,4 @@
-"""What a worker runs besides its routes: its store, its sessions and its deliveries."""
+"""What a worker runs besides its routes: its store, sessions, cameras and deliveries."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from facetrack.api.budget import Budget
 from facetrack.api.context import Context
+from facetrack.cameras.manager import Cameras
 from facetrack.events import mqtt, webhook
 from facetrack.events.delivery import Delivery
 from facetrack.events.feed import Feed
@@ -53,10 +54,12 @@ async def running(settings: Settings, models: Models) -> AsyncIterator[Context]:
 
     store, pool = open_store(settings), Pool(settings.threads)
     sessions = Sessions(store, pool, new_tracker, settings)
-    parts: list[Sessions | Delivery] = [sessions, *_deliveries(settings, sessions.watch.feed)]
-    tasks = [asyncio.create_task(_keep_running(part.run)) for part in parts]
+    cameras, deliveries = Cameras(sessions, settings), _deliveries(settings, sessions.watch.feed)
+    jobs = [sessions.run, cameras.run, *(delivery.run for delivery in deliveries)]
+    tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
     stopping = asyncio.get_running_loop().create_future()
-    yield Context(settings, sessions, Budget(settings.max_buffered_bytes), stopping)
+    yield Context(settings, sessions, cameras, Budget(settings.max_buffered_bytes), stopping)
+    await cameras.close()
     await sessions.finish_saving()
     for task in tasks:
         task.cancel()

@@ -6,7 +6,7 @@ from facetrack.api import server
 from facetrack.api.access import is_loopback
 from facetrack.network import proxy_for, tls_context
 from facetrack.settings import read_settings
-from facetrack.stores.sqlite_log import check_folder
+from facetrack.stores.sqlite_file import check_folder
 
 
 def serve(host: str | None, port: int | None, workers: int | None) -> None:

@@ -13,11 +13,14 @@ import msgspec
 
 from facetrack.events.log import Row
 from facetrack.protocol import wall_clock
+from facetrack.stores.envelope import Envelope
+from facetrack.totals.tally import Tally, TotalsRow, Visit
 from tracker_core.results import Ended, Event, Summary
 
 # Logged events that a worker keeps, to write again if the store loses them.
 _RECENT_EVENTS = 1000
 _ID_RUNS = 64
+_NO_TIME = Summary(0, 0, 0, 0, 0, {})
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -39,6 +42,8 @@ class Report:
     seen_at: dict[int, float]
     listed: set[int]
     summaries: list[Summary]
+    observed_s: float = 0.0  # of a camera's moving picture
+    observed_until: float = 0.0
 
 
 class Account(msgspec.Struct):
@@ -47,6 +52,11 @@ class Account(msgspec.Struct):
     listed: bool = True
     absences: int = 0
     summary: Any = None
+
+    def visit(self) -> Visit:
+        if isinstance(self.summary, dict):  # as it was stored
+            self.summary = msgspec.convert(self.summary, Summary)
+        return Visit(self.first_seen_at, self.summary or _NO_TIME)
 
     def full_summary(self) -> dict[str, Any]:
         first, last = wall_clock(self.first_seen_at), wall_clock(self.last_seen_at)
@@ -62,6 +72,7 @@ class Ledger(msgspec.Struct):
     faces: dict[int, Account] = {}  # appeared, and not yet ended
     id_runs: list[list[int]] = []  # every id that has appeared, as [first, last]
     untold: list[Any] = []  # events that no answer has carried to a client
+    tally: Tally | msgspec.UnsetType = msgspec.UNSET  # a camera's
 
     def _has_appeared(self, face_id: int) -> bool:
         return any(first <= face_id <= last for first, last in self.id_runs)
@@ -144,17 +155,50 @@ def last_rows(session_id: str, stored: bytes, time: float) -> list[Row]:
     return _rows(session_id, ledger.camera, ledger.agree_with({}, time))
 
 
+def listed_summaries(stored: bytes) -> list[Summary]:
+    faces = sorted(_read_ledger(stored).faces.items())
+    return [face.visit().summary for _, face in faces if face.listed and face.summary]
+
+
 class Journal:
     """A ledger that runs ahead of the stored one by the changes in `unlogged`."""
 
-    def __init__(self, session_id: str, stored: bytes, earlier: "Journal | None" = None) -> None:
+    def __init__(
+        self,
+        session_id: str,
+        stored: bytes,
+        envelope: Envelope | None = None,
+        earlier: "Journal | None" = None,
+    ) -> None:
         self._session_id, self._ledger = session_id, _read_ledger(stored)
+        self._min_look_s = envelope.options.min_look_s if envelope else 0.0
+        if envelope and envelope.camera:
+            self._ledger.camera, self._ledger.tally = envelope.camera, self._ledger.tally or Tally()
+        self._totalled: dict[int, TotalsRow] = {}
         self._recent: deque[Change] = deque(earlier._recent if earlier else (), _RECENT_EVENTS)
         self.unlogged: list[Change] = []
         self.untold, self._ledger.untold = self._ledger.untold, []
 
     def record(self, report: Report) -> None:
-        ledger = self._ledger
+        """A camera's totals gain just what its faces' accounts do."""
+        if not (tally := self._ledger.tally):
+            self._record(report)
+            return
+        old = {face_id: face.visit() for face_id, face in self._ledger.faces.items()}
+        faces = self._record(report) | self._ledger.faces
+        new = {face_id: face.visit() for face_id, face in faces.items() if face}
+        changed = [each for each in faces if old.get(each) != new.get(each)]
+        tally.revise(
+            (old[each] for each in changed if each in old),
+            (new[each] for each in changed if each in new),
+            report.observed_s,
+            report.observed_until,
+            self._min_look_s,
+        )
+
+    def _record(self, report: Report) -> dict[int, Account | None]:
+        """Returns the last account of each face that the tracker ended; None for a merged one."""
+        ledger, ended = self._ledger, dict[int, Account | None]()
         for time, event in report.events:
             face = ledger.faces.get(event.face_id) or Account(time, time)
             if isinstance(event, Event):
@@ -165,7 +209,9 @@ class Journal:
                 face.summary = event.summary or face.summary
                 summary = None if event.merged_into else face.full_summary()
                 change = Change("ended", event.face_id, time, 0, event.merged_into, summary)
-            self.unlogged += ledger.admit(change)
+            self.unlogged += (admitted := ledger.admit(change))
+            if admitted and change.type == "ended":
+                ended[event.face_id] = None if change.merged_into else face
         faces, start = {}, report.time - report.stream_time
         for each in report.summaries:
             face = ledger.faces.get(each.face_id) or Account(
@@ -175,6 +221,7 @@ class Journal:
             listed = each.face_id in report.listed
             faces[each.face_id] = Account(face.first_seen_at, last_seen_at, listed, summary=each)
         self.unlogged += ledger.agree_with(faces, report.time)
+        return ended
 
     def pending(self) -> tuple[bytes, list[Row]]:
         """The ledger to store, and the events to log with it."""
@@ -185,10 +232,21 @@ class Journal:
         self._recent += self.unlogged[:count]
         del self.unlogged[:count]
 
+    def pending_totals(self) -> list[TotalsRow]:
+        rows = self._ledger.tally.rows() if self._ledger.tally else []
+        return [row for row in rows if row != self._totalled.get(row.start)]
+
+    def mark_totalled(self, rows: list[TotalsRow]) -> None:
+        if rows and (tally := self._ledger.tally):
+            stored = self._totalled | {row.start: row for row in rows}
+            began = (face.first_seen_at for face in self._ledger.faces.values())
+            tally.close(stored.values(), began)
+            self._totalled = {start: stored[start] for start in stored.keys() & tally.quarters}
+
     def rebase(self, stored: bytes, time: float) -> None:
         """The store has another ledger than was thought: work out again what its log lacks."""
         ledger, known = _read_ledger(stored), [*self._recent, *self.unlogged]
-        ledger.camera = self._ledger.camera
+        ledger.camera, ledger.tally, self._totalled = self._ledger.camera, self._ledger.tally, {}
         self._recent.clear()
         self.unlogged = []
         for change in known:

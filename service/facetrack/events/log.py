@@ -36,6 +36,11 @@ class EventLog(Protocol):
     ) -> Page:
         """Oldest first. Raises `Trimmed` if an event after that position is no longer kept."""
 
+    async def read_back(
+        self, before: int | None, limit: int, session: str | None = None, camera: str | None = None
+    ) -> list[LoggedEvent]:
+        """Newest first."""
+
     async def lead(self, name: str, owner: str, position: int, lease_s: float) -> int | None:
         """Take or renew the sole right to deliver to `name`, and note how far that has come.
 

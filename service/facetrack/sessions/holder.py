@@ -60,14 +60,16 @@ class Holder:
                 for name, blob in latest.state.items()
             }
         stamp, (ledger, events) = secrets.token_hex(8), self.journal.pending()
+        totals = self.journal.pending_totals()
         head = self.tenure.head(stamp, latest.revision, latest.frames, latest.next_id, moment)
         commit = Commit(
-            self.tenure.stamp, self._envelope, head, state, ledger, events, is_last_chance
+            self.tenure.stamp, self._envelope, head, state, ledger, events, is_last_chance, totals
         )
         if not await self._watch.store.commit(self.id, commit):
             return False
         self.tenure.wrote(head)
         self._stored = latest
+        self.journal.mark_totalled(totals)
         if events:
             self.journal.mark_logged(len(events))
             self._watch.feed.wake()

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from facetrack import metrics
-from facetrack.errors import NotFound, TakenOver, TooManySessions, Unavailable
+from facetrack.errors import NotFound, TakenOver, TooMany, Unavailable
 from facetrack.events.journal import Journal
 from facetrack.frames import IncomingFrame
 from facetrack.logs import log
@@ -88,7 +88,7 @@ class Sessions:
         head = Head(stamp=secrets.token_hex(8), lease_until=self._store.now() + LEASE_S)
         if not await self._store.create(session_id, envelope, head):
             limit = self._settings.max_sessions
-            raise TooManySessions(f"there are {limit} sessions already, the limit")
+            raise TooMany(f"there are {limit} sessions already, the limit")
 
     async def _load(self, session_id: str, found: Found, tenure: Tenure) -> tuple[Holder, Session]:
         record, head = found.record, found.record.head
@@ -98,7 +98,7 @@ class Sessions:
         for problem in problems:
             metrics.UNREADABLE.inc()
             log("stored state dropped", logging.WARNING, session=session_id, reason=problem)
-        journal = Journal(session_id, found.ledger)
+        journal = Journal(session_id, found.ledger, record.envelope)
         journal.record(report)
         return Holder(session, tenure, stored, journal, self.watch), session
 
@@ -111,7 +111,8 @@ class Sessions:
         stored = kept.checkpoint
         if (stored.revision, stored.next_id) != (found.record.head.revision, tenure.first_id):
             return None
-        kept.session, journal = None, Journal(session_id, found.ledger, kept.journal)
+        kept.session = None
+        journal = Journal(session_id, found.ledger, session.envelope, kept.journal)
         return Holder(session, tenure, stored, journal, self.watch), session
 
     async def _prepare(
@@ -155,7 +156,6 @@ class Sessions:
 
     @contextlib.asynccontextmanager
     async def stream(self, session_id: str) -> AsyncIterator[Seat]:
-        self.refuse_if_overloaded()
         async with self._turn(session_id):
             seat = await self._take_seat(session_id)
         try:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from facetrack import frames
-from facetrack.decoding import Encoded
 from facetrack.errors import BadFrame
 from facetrack.events.journal import Report
 from facetrack.protocol import FrameError, Result
@@ -60,6 +59,7 @@ class Session:
         self._cost_s = 0.0
         self._events: list[tuple[float, Event | Ended]] = []
         self._seen_at: dict[int, float] = {}
+        self._observed_s = self._observed_until = 0.0
         self._last = Checkpoint("", 0, 1, {})
         # The frame count, stream time and clock time at which the learned part was last taken.
         self._learned: tuple[int, float | None, float] = (0, None, -math.inf)
@@ -78,7 +78,8 @@ class Session:
     def _report(self, tracker: Tracker, now: float) -> Report:
         events, seen_at, self._events, self._seen_at = self._events, self._seen_at, [], {}
         listed = {face.id for face in tracker.faces()}
-        return Report(now, tracker.time, events, seen_at, listed, tracker.summaries())
+        observed, self._observed_s = (self._observed_s, self._observed_until or now), 0.0
+        return Report(now, tracker.time, events, seen_at, listed, tracker.summaries(), *observed)
 
     async def restore(self, stored: Checkpoint, stored_at: float) -> tuple[Report, list[str]]:
         """The faces as they now are, and what was unreadable."""
@@ -103,6 +104,12 @@ class Session:
         async with self._turn:
             await self._run(job)
             self.frames = max(self.frames, frames)
+
+    async def forget_faces(self) -> None:
+        """The next save ends them in the log, with the summaries that were last saved."""
+        async with self._turn:
+            await self._run(lambda tracker: tracker.restore({}, tracker.next_id))
+            self.face_count, self._learned = 0, (-1, None, -math.inf)
 
     async def checkpoint(
         self, final: bool, patience_s: float | None
@@ -146,13 +153,13 @@ class Session:
             answer = await self._track(frame, self.frames + dropped)
             self.frames += dropped + 1
             if isinstance(answer, Result):
-                self._note(answer)
+                self._note(answer, frame.observed_s)
         if dropped:
             answer.dropped = dropped
         return answer
 
     async def _track(self, frame: frames.IncomingFrame, number: int) -> Result | FrameError:
-        def attempt(tracker: Tracker) -> Result | FrameError | Encoded:
+        def attempt(tracker: Tracker) -> Result | FrameError | frames.Opened:
             """An ordinary frame is done in this one job. Any other comes back for a decision."""
             began = time.thread_time()
             try:
@@ -168,15 +175,16 @@ class Session:
                 self._cost_s += _COST_SMOOTHING * (time.thread_time() - began - self._cost_s)
 
         opened, costly = None, self._cost_s > _COSTLY_S or frame.is_bulky
-        while isinstance(outcome := await self._run(attempt, costly), Encoded):
+        while isinstance(outcome := await self._run(attempt, costly), frames.Opened):
             opened, costly = outcome, costly or outcome.is_costly
             if opened.pixels > self.pixels:
                 self._workshop.make_room(self, opened.pixels)
                 self.pixels = opened.pixels
         return outcome
 
-    def _note(self, result: Result) -> None:
+    def _note(self, result: Result, observed_s: float) -> None:
         now, self.face_count = time.time(), len(result.faces)
+        self._observed_s, self._observed_until = self._observed_s + observed_s, now
         for face in result.faces:
             if face.state == "tracked":
                 self._seen_at[face.id] = now

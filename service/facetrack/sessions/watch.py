@@ -36,11 +36,12 @@ class Watch:
         self._to_bury: list[str] = []
         self._expired: list[str] = []
 
-    def _life(self) -> tuple[str, int]:
+    def life(self) -> tuple[str, int]:
+        """It changes whenever the store may have lost data."""
         return self.store.run_id, self.store.born
 
     def moment(self) -> Moment:
-        settled = self._contact.is_settled(self._life(), asyncio.get_running_loop().time())
+        settled = self._contact.is_settled(self.life(), asyncio.get_running_loop().time())
         return Moment(self.store.now(), self.store.run_id, settled)
 
     async def read(self, session_id: str, with_state: bool = False) -> Reading:
@@ -86,11 +87,11 @@ class Watch:
             with contextlib.suppress(Unavailable):
                 asked_at = self.store.now()
                 pulse = await self.store.pulse(heard_at - _TIDYING_S)
-                if life != self._life():
+                if life != self.life():
                     self._to_bury = list(self._deleted)
-                if (life, log_end) != (self._life(), pulse.log_end):
+                if (life, log_end) != (self.life(), pulse.log_end):
                     self.feed.wake()
-                life, log_end, heard_at = self._life(), pulse.log_end, asked_at
+                life, log_end, heard_at = self.life(), pulse.log_end, asked_at
                 self._expired = pulse.expired
                 for session_id in reversed(pulse.deleted):
                     self._note_deletion(session_id)

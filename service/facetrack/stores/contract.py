@@ -4,13 +4,16 @@ A store decides nothing: it swaps a session's record if that is still as its wri
 Who may write is the business of `sessions.ownership`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import msgspec
 
+from facetrack.cameras.store import CameraStore
 from facetrack.events.log import EventLog, Row
 from facetrack.stores.envelope import Envelope
+from facetrack.totals.tally import TotalsRow
 
 # A store remembers for this long that a session was deleted.
 TOMBSTONE_S = 86_400
@@ -62,6 +65,7 @@ class Commit:
     ledger: bytes
     events: list[Row]
     is_last_chance: bool = False  # a full store takes it, since its writer may soon be gone
+    totals: Sequence[TotalsRow] = ()  # of the envelope's camera
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,9 @@ class Pulse:
 class Store(Protocol):
     @property
     def log(self) -> EventLog: ...
+
+    @property
+    def cameras(self) -> CameraStore: ...
 
     @property
     def run_id(self) -> str:

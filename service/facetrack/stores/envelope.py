@@ -18,6 +18,7 @@ class _Stored(BaseModel):
     options: dict[str, JsonValue] = {}
     token_hash: str = ""
     created_at: float = 0.0
+    camera: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +27,15 @@ class Envelope:
     options: SessionOptions
     token_hash: str
     created_at: float
+    camera: str | None  # that feeds it
     unreadable: tuple[str, ...]
 
 
-def new_envelope(options: SessionOptions, token_hash: str, created_at: float) -> Envelope:
+def new_envelope(
+    options: SessionOptions, token_hash: str, created_at: float, camera: str | None = None
+) -> Envelope:
     chosen = options.model_dump(mode="json")
-    stored = _Stored(options=chosen, token_hash=token_hash, created_at=created_at)
+    stored = _Stored(options=chosen, token_hash=token_hash, created_at=created_at, camera=camera)
     return read_envelope(stored.model_dump_json().encode())
 
 
@@ -52,4 +56,5 @@ def read_envelope(text: bytes) -> Envelope:
     with contextlib.suppress(ValidationError):
         stored, unreadable = _Stored.model_validate_json(text), []
     options, left_out = read_options(stored.options)
-    return Envelope(text, options, stored.token_hash, stored.created_at, (*unreadable, *left_out))
+    origin = stored.token_hash, stored.created_at, stored.camera
+    return Envelope(text, options, *origin, (*unreadable, *left_out))

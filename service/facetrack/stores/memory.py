@@ -1,6 +1,7 @@
-"""Sessions in this process and events in SQLite: the store when there is no Redis URL."""
+"""Sessions in this process and all else in SQLite: the store when there is no Redis URL."""
 
 import asyncio
+import contextlib
 import math
 import time
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from facetrack.events.log import Row
 from facetrack.settings import Settings
 from facetrack.stores.contract import Commit, Head, Pulse, Reading, Record
 from facetrack.stores.envelope import Envelope
+from facetrack.stores.sqlite_cameras import SqliteCameras
+from facetrack.stores.sqlite_file import Database
 from facetrack.stores.sqlite_log import SqliteLog
 
 # With no event to log, a ledger goes to the disk this seldom. It is read only after a crash.
@@ -32,7 +35,9 @@ class MemoryStore:
     run_id, born = "", 0
 
     def __init__(self, settings: Settings) -> None:
-        self.log = SqliteLog(settings)
+        self._database = Database(settings)
+        self.log = SqliteLog(self._database, settings)
+        self.cameras = SqliteCameras(self._database, self.log)
         self._settings = settings
         self._entries: dict[str, _Entry] = {}
         self._writing = asyncio.Lock()
@@ -71,8 +76,8 @@ class MemoryStore:
             if not (entry and self._has_stamp(entry, commit.replaces)):
                 return False
             is_due = commit.ledger != entry.filed_ledger and now > entry.filed_at + _FILING_PERIOD_S
-            if commit.events or is_due:
-                await self.log.write(session_id, commit.ledger, commit.events)
+            if commit.events or commit.totals or is_due:
+                await self.log.commit(session_id, commit)
                 entry.filed_ledger, entry.filed_at = commit.ledger, now
             if commit.state is not None:
                 entry.state = {
@@ -88,7 +93,7 @@ class MemoryStore:
             if not (entry and self._has_stamp(entry, replaces)):
                 return False
             if entry.filed_ledger:
-                await self.log.write(session_id, None, events)
+                await self.log.erase(session_id, events)
             del self._entries[session_id]
             return True
 
@@ -101,4 +106,5 @@ class MemoryStore:
         await self.log.tidy()
 
     async def close(self) -> None:
-        await self.log.close({each: entry.ledger for each, entry in self._entries.items()})
+        with contextlib.closing(self._database):
+            await self.log.close({each: entry.ledger for each, entry in self._entries.items()})

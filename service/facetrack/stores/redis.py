@@ -8,7 +8,8 @@ from facetrack.events.log import Row
 from facetrack.settings import Settings
 from facetrack.stores.contract import TOMBSTONE_S, Commit, Head, Pulse, Reading, Record
 from facetrack.stores.envelope import Envelope, read_envelope
-from facetrack.stores.redis_log import RedisLog
+from facetrack.stores.redis_cameras import RedisCameras
+from facetrack.stores.redis_log import RedisLog, event_names
 from facetrack.stores.redis_script import RedisScript
 
 _STATE = "state:"
@@ -31,14 +32,11 @@ def _flat(head: Head) -> list[str]:
     return [str(each) for pair in msgspec.structs.asdict(head).items() for each in pair]
 
 
-def _names(events: list[Row]) -> list[tuple[str, str]]:
-    return [(row.session, row.camera or "") for row in events]
-
-
 class RedisStore:
     def __init__(self, url: str, settings: Settings) -> None:
         self._script, self._settings = RedisScript(url), settings
         self.log = RedisLog(self._script, settings)
+        self.cameras = RedisCameras(self._script)
 
     @property
     def run_id(self) -> str:
@@ -94,7 +92,9 @@ class RedisStore:
             ttl_s=self._settings.session_ttl_s,
             names=None if commit.state is None else list(commit.state),
             changed=list(changed),
-            events=_names(commit.events),
+            events=event_names(commit.events),
+            camera=commit.envelope.camera,
+            totals=[(str(row.start), row.part, row.body.decode()) for row in commit.totals],
         )
         return bool(made)
 
@@ -105,7 +105,7 @@ class RedisStore:
             *(row.body for row in events),
             replaces=replaces,
             run_id=self.run_id,
-            events=_names(events),
+            events=event_names(events),
         )
         return bool(made)
 

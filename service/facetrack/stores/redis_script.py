@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import AsyncIterator
 from importlib.resources import files
 from typing import Any
 
@@ -17,10 +18,25 @@ _TIMEOUT_S = 2.0
 # A write that Redis comes to later than this is not made, which leaves time for its reply.
 _DEADLINE_S = 1.5
 _CONNECTIONS = 32
-_PARTS = ("common", "log", "sessions", "main")
+_PARTS = ("common", "log", "cameras", "sessions", "main")
 _SHARED_KEYS = [
-    f"facetrack:{name}" for name in ("sessions", "deleted", "events", "events:index", "log", "none")
+    f"facetrack:{name}"
+    for name in (
+        "sessions",
+        "deleted",
+        "events",
+        "events:index",
+        "log",
+        "none",
+        "cameras",
+        "workers",
+    )
 ]
+
+
+def _unavailable(error: Exception) -> Unavailable:
+    """Only the kind of fault: the text can name hosts and users."""
+    return Unavailable(f"Redis is unavailable ({type(error).__name__})")
 
 
 class RedisScript:
@@ -42,13 +58,15 @@ class RedisScript:
         session_id: str = "",
         *blobs: bytes,
         grows: bool = False,
+        camera: str | None = None,
         **fields: Any,
     ) -> Any:
         """An operation that `grows` is refused when Redis is full, or comes to it too late."""
         key = f"facetrack:{{{session_id}}}"
         deadline = self.now() + _DEADLINE_S if grows and self.born else None
         fields |= {"operation": operation, "id": session_id, "grows": grows, "deadline": deadline}
-        call = [key, f"{key}:ledger", *_SHARED_KEYS], [msgspec.json.encode(fields), *blobs]
+        keys = [key, f"{key}:ledger", f"facetrack:totals:{camera or ''}", *_SHARED_KEYS]
+        call = keys, [msgspec.json.encode(fields), *blobs]
         sent_at = time.monotonic()
         try:
             async with asyncio.timeout(_TIMEOUT_S):
@@ -61,8 +79,7 @@ class RedisScript:
             if isinstance(error, ResponseError):
                 # After a failover, only a new connection reaches the new primary.
                 await self._pool.disconnect(inuse_connections=False)
-            # Only the kind of fault: the text can name hosts and users.
-            raise Unavailable(f"Redis is unavailable ({type(error).__name__})") from error
+            raise _unavailable(error) from error
         self.run_id, self.born = run_id.decode(), int(born)
         # Redis read its clock at some moment of the call. Move the estimate no more than that asks.
         then = int(clock[0]) + int(clock[1]) / 1e6
@@ -70,6 +87,25 @@ class RedisScript:
         if late:
             raise Unavailable(f"Redis did not answer within {_DEADLINE_S:g} s")
         return reply
+
+    async def publish(self, channel: str, message: bytes) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_S):
+                await self._redis.publish(channel, message)
+        except (RedisError, OSError) as error:
+            raise _unavailable(error) from error
+
+    async def subscribe(self, channel: str) -> AsyncIterator[bytes]:
+        """Ends when another Redis has taken over, which a quiet connection would never notice."""
+        run_id = self.run_id
+        try:
+            async with self._redis.pubsub() as subscription:
+                await subscription.subscribe(channel)
+                while (run_id := run_id or self.run_id) == self.run_id:
+                    if message := await subscription.get_message(True, _DEADLINE_S):
+                        yield message["data"]
+        except (RedisError, OSError) as error:
+            raise _unavailable(error) from error
 
     async def rewrite_append_only_file(self) -> None:
         with contextlib.suppress(RedisError, OSError):  # a hosted Redis may keep this to itself

@@ -4,59 +4,22 @@ Sessions end with their process. Servers may share the folder, so each holds a l
 it lives, and whichever finds a lock free ends the faces that its owner left.
 """
 
-import asyncio
 import contextlib
-import logging
 import secrets
 import sqlite3
-import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
-
-from platformdirs import user_data_path
+from typing import Literal
 
 from facetrack.errors import Trimmed, Unavailable
 from facetrack.events.journal import last_rows
 from facetrack.events.log import Page, Row, position_at, read_row
-from facetrack.logs import log
+from facetrack.protocol import LoggedEvent
 from facetrack.settings import Settings
+from facetrack.stores.contract import Commit
+from facetrack.stores.sqlite_file import Database
 
-_Value = TypeVar("_Value")
-
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS events (
-    position INTEGER PRIMARY KEY, session TEXT NOT NULL, camera TEXT, body BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS events_by_session ON events (session);
-CREATE INDEX IF NOT EXISTS events_by_camera ON events (camera) WHERE camera IS NOT NULL;
-CREATE TABLE IF NOT EXISTS log (
-    version INTEGER PRIMARY KEY, trimmed INTEGER NOT NULL, last INTEGER NOT NULL,
-    length INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS ledgers (
-    session TEXT PRIMARY KEY, owner TEXT NOT NULL, ledger BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS deliveries (
-    name TEXT PRIMARY KEY, owner TEXT NOT NULL, until REAL NOT NULL, position INTEGER NOT NULL);
-"""
-_FILE_NAME = "facetrack.sqlite3"
-_BUSY_S = 2.0
 _TRIM_BATCH = 2000
-
-
-def check_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        (folder / _FILE_NAME).touch(0o600)
-        with contextlib.closing(sqlite3.connect(folder / _FILE_NAME, timeout=_BUSY_S)) as database:
-            database.executescript(_SCHEMA)
-    except (OSError, sqlite3.Error) as error:
-        cause = getattr(error, "strerror", error)
-        raise ValueError(
-            f"cannot keep events in {folder}: {cause}; set FACETRACK_DATA_DIR"
-        ) from None
 
 
 def _lock(path: Path) -> sqlite3.Connection:
@@ -72,23 +35,9 @@ def _lock(path: Path) -> sqlite3.Connection:
 
 
 class SqliteLog:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._settings, self._owner = settings, secrets.token_hex(8)
-        self._thread = ThreadPoolExecutor(1, "event-log")
-        self._resources = contextlib.ExitStack()
-        folder = settings.data_dir or user_data_path("facetrack", appauthor=False)
-        try:
-            check_folder(folder)
-        except ValueError as error:
-            if settings.data_dir:
-                raise
-            log("events will not outlast this process", logging.ERROR, reason=str(error))
-            folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
-        self._folder, path = folder, folder / _FILE_NAME
-        self._db = sqlite3.connect(
-            path, timeout=_BUSY_S, isolation_level=None, check_same_thread=False
-        )
-        self._db.executescript(_SCHEMA)
+        self._run, self._db, self._folder = database.run, database.connection, database.folder
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.execute(
@@ -97,21 +46,9 @@ class SqliteLog:
             )
             self._end_abandoned()
             # Inside the transaction, so that no other server sees the file before it is locked.
-            alive = _lock(lock_path := folder / f"{self._owner}.lock")
-        self._resources.callback(lock_path.unlink, missing_ok=True)
-        self._resources.callback(alive.close)
-        self._resources.callback(self._db.close)
-
-    async def _run(self, job: Callable[[], _Value], writes: bool = True) -> _Value:
-        def transaction() -> _Value:
-            try:
-                with self._db:
-                    self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                    return job()
-            except sqlite3.Error as error:
-                raise Unavailable(f"the event log is unavailable: {error}") from error
-
-        return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
+            alive = _lock(lock_path := self._folder / f"{self._owner}.lock")
+        database.resources.callback(lock_path.unlink, missing_ok=True)
+        database.resources.callback(alive.close)
 
     def _bounds(self) -> tuple[int, int, int]:
         trimmed, last, length = self._db.execute("SELECT trimmed, last, length FROM log").fetchone()
@@ -123,6 +60,10 @@ class SqliteLog:
         else:
             values = session_id, self._owner, ledger
             self._db.execute("REPLACE INTO ledgers VALUES (?, ?, ?)", values)
+        self.append(events)
+
+    def append(self, events: list[Row]) -> None:
+        """Within a transaction."""
         if events:
             first = max(self._bounds()[1] + 1, position_at(time.time()))
             rows = [(position, *row) for position, row in enumerate(events, first)]
@@ -142,12 +83,38 @@ class SqliteLog:
         for session_id, ledger in self._db.execute(query, (*alive, self._owner)).fetchall():
             self._write(session_id, None, last_rows(session_id, ledger, time.time()))
 
-    async def write(self, session_id: str, ledger: bytes | None, events: list[Row]) -> None:
-        """Log the events, and in the same transaction replace or remove the session's ledger."""
-        await self._run(lambda: self._write(session_id, ledger, events))
+    async def commit(self, session_id: str, commit: Commit) -> None:
+        """Write its ledger, events and totals in one transaction."""
+
+        def job() -> None:
+            self._write(session_id, commit.ledger, commit.events)
+            rows = [(commit.envelope.camera, *row) for row in commit.totals]
+            self._db.executemany("REPLACE INTO totals VALUES (?, ?, ?, ?)", rows)
+
+        await self._run(job)
+
+    async def erase(self, session_id: str, events: list[Row]) -> None:
+        """Log the events, and in the same transaction remove the session's ledger."""
+        await self._run(lambda: self._write(session_id, None, events))
 
     async def end(self) -> int:
         return (await self._run(self._bounds, writes=False))[1]
+
+    def _select(
+        self,
+        side: Literal["<", ">"],
+        start: int,
+        limit: int,
+        session: str | None,
+        camera: str | None,
+    ) -> list[tuple[int, bytes]]:
+        return self._db.execute(
+            f"SELECT position, body FROM events WHERE position {side} :start"
+            + (" AND session = :session" if session else "")
+            + (" AND camera = :camera" if camera else "")
+            + f" ORDER BY position {'DESC' if side == '<' else 'ASC'} LIMIT :limit",
+            {"start": start, "session": session, "camera": camera, "limit": limit},
+        ).fetchall()
 
     async def read(
         self, after: int | None, limit: int, session: str | None = None, camera: str | None = None
@@ -156,15 +123,18 @@ class SqliteLog:
             trimmed, last, _ = self._bounds()
             if after is not None and after < trimmed:
                 raise Trimmed(trimmed)
-            rows = self._db.execute(
-                "SELECT position, body FROM events WHERE position > :after"
-                + (" AND session = :session" if session else "")
-                + (" AND camera = :camera" if camera else "")
-                + " ORDER BY position LIMIT :limit",
-                {"after": after or 0, "session": session, "camera": camera, "limit": limit},
-            ).fetchall()
+            rows = self._select(">", after or 0, limit, session, camera)
             position = rows[-1][0] if len(rows) == limit else max(last, after or 0)
             return Page([read_row(*row) for row in rows], position)
+
+        return await self._run(job, writes=False)
+
+    async def read_back(
+        self, before: int | None, limit: int, session: str | None = None, camera: str | None = None
+    ) -> list[LoggedEvent]:
+        def job() -> list[LoggedEvent]:
+            rows = self._select("<", before or 2**62, limit, session, camera)
+            return [read_row(*row) for row in rows]
 
         return await self._run(job, writes=False)
 
@@ -210,5 +180,5 @@ class SqliteLog:
             for session_id, ledger in ledgers.items():
                 self._write(session_id, None, last_rows(session_id, ledger, time.time()))
 
-        with self._resources, self._thread, contextlib.suppress(Unavailable):
+        with contextlib.suppress(Unavailable):
             await self._run(job)

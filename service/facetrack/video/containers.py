@@ -23,7 +23,7 @@ DEFAULT_FPS = 30.0
 Warn = Callable[[str], None]
 
 # Before version 19, PyAV refuses a file whose title is not UTF-8 unless it is told otherwise.
-_ANY_METADATA: dict[str, Any] = (
+ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 )
 _SLOWEST_FPS, _FASTEST_FPS = 0.001, 1000
@@ -57,7 +57,7 @@ def redact(address: str) -> str:
     return f"{scheme}://{host}"
 
 
-def _network_options(url: str, access: Access) -> dict[str, str]:
+def network_options(url: str, access: Access) -> dict[str, str]:
     options = {"tls_verify": str(int(access.verify)), "ca_file": roots_file(access.ca_file)}
     if url.startswith("rtsp"):
         options["rtsp_transport"] = "tcp"
@@ -68,11 +68,11 @@ def _network_options(url: str, access: Access) -> dict[str, str]:
 
 
 def _open(address: str, label: str, access: Access | None) -> InputContainer:
-    options = _network_options(address, access) if access else {}
+    options = network_options(address, access) if access else {}
     timeout_s = access.timeout_s if access else None
     try:
         container: InputContainer = av.open(
-            address, options=options, timeout=timeout_s, **_ANY_METADATA
+            address, options=options, timeout=timeout_s, **ANY_METADATA
         )
     except av.FFmpegError as error:
         reason = "timed out" if isinstance(error, av.error.ExitError) else error.strerror

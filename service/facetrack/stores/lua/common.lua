@@ -1,6 +1,7 @@
 -- The files of this folder are joined into one script, so that a session and the log change in one
--- atomic step. stores/contract.py and events/log.py say what each operation means.
-local session, ledger, index, tombstones, events, event_index, about, absent = unpack(KEYS)
+-- atomic step. stores/contract.py, events/log.py and cameras/store.py say what each operation means.
+local session, ledger, totals, index, tombstones, events, event_index, about, absent, cameras,
+  workers = unpack(KEYS)
 local request = cjson.decode(ARGV[1])
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6

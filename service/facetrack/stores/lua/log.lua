@@ -23,15 +23,26 @@ local function append()
   redis.call('HSET', about, 'last', whole(position))
 end
 
+local function indexed_members()
+  local position = request.last or request.after
+  local member = request.prefix .. string.rep('0', 16 - #position) .. position
+  if request.last then
+    return redis.call('ZREVRANGEBYLEX', event_index, '[' .. member, '(' .. request.prefix,
+      'LIMIT', 0, request.limit)
+  end
+  return redis.call('ZRANGEBYLEX', event_index, '(' .. member, '(' .. request.prefix .. '~',
+    'LIMIT', 0, request.limit)
+end
+
+-- Forwards from `after`, or back from `last`.
 function operations.events()
   local entries = {}
-  if request.prefix == '' then
+  if request.prefix == '' and request.last then
+    entries = redis.call('XREVRANGE', events, request.last, '-', 'COUNT', request.limit)
+  elseif request.prefix == '' then
     entries = redis.call('XRANGE', events, request.after .. '-1', '+', 'COUNT', request.limit)
   else
-    local after = '(' .. request.prefix .. string.rep('0', 16 - #request.after) .. request.after
-    local members = redis.call('ZRANGEBYLEX', event_index, after, '(' .. request.prefix .. '~',
-      'LIMIT', 0, request.limit)
-    for _, member in ipairs(members) do
+    for _, member in ipairs(indexed_members()) do
       local position = member:sub(#request.prefix + 1)
       entries[#entries + 1] = redis.call('XRANGE', events, position, position)[1]
     end

@@ -57,6 +57,7 @@ function operations.commit()
       redis.call('HSET', session, 'state:' .. name, ARGV[3 + number])
     end
   end
+  write_totals()
   append()
   return 1
 end
