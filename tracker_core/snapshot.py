@@ -6,6 +6,7 @@ needs a new version and a migration.
 """
 
 import struct
+import threading
 import zlib
 from collections.abc import Container, Mapping
 from typing import Any, TypeVar, cast, get_args
@@ -30,6 +31,8 @@ Snapshot = dict[str, bytes | None]
 _Record = TypeVar("_Record")
 _PREFIX = struct.Struct("<BI")
 _NOTHING_LEARNED = Learned(None, gallery.EMPTY)
+# Older msgspec crashes if two threads are the first to decode a type at the same time.
+_DECODING = threading.Lock()
 
 
 class Header(msgspec.Struct):
@@ -73,7 +76,8 @@ def unpack(blob: bytes, kind: type[_Record]) -> _Record:
         raise ValueError(f"its format version is {version}; this release reads {FORMAT_VERSION}")
     if checksum != zlib.crc32(body):
         raise ValueError("its checksum is wrong")
-    return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
+    with _DECODING:
+        return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
 
 
 def take_snapshot(
