@@ -22,7 +22,7 @@ _REDIS_CONFIG = Path(__file__).parents[1] / "docker/redis.conf"
 _STARTING_S = 120
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
 
@@ -43,7 +43,7 @@ class Member:
         )
         while time.monotonic() - started < _STARTING_S:
             time.sleep(0.02)
-            with contextlib.suppress(httpx.HTTPError, redis.RedisError):
+            with contextlib.suppress(httpx.HTTPError, redis.RedisError, OSError):
                 self._probe()
                 break
         self.ready_s = time.monotonic() - started
@@ -107,14 +107,14 @@ def cluster(
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         store, client, url, deployments = None, None, "", []
         if with_redis:
-            client = redis.Redis.from_url(url := f"redis://127.0.0.1:{(port := _free_port())}")
+            client = redis.Redis.from_url(url := f"redis://127.0.0.1:{(port := free_port())}")
             config = _REDIS_CONFIG.read_text().replace("0.0.0.0", "127.0.0.1")
             (path := Path(folder, "redis.conf")).write_text(config.replace("/data", folder))
             command = [*pinned, "redis-server", str(path), "--port", str(port)]
             stack.callback((store := Member("Redis", command, {}, client.ping)).close)
         settings = {"FACETRACK_REDIS_URL": url, "FACETRACK_DATA_DIR": folder, "TMPDIR": folder}
         for _ in range(replicas):
-            address = f"http://127.0.0.1:{(port := _free_port())}"
+            address = f"http://127.0.0.1:{(port := free_port())}"
             http = stack.enter_context(httpx.Client(base_url=address, timeout=60, trust_env=False))
             command = [*pinned, sys.executable, "-m", "facetrack", "serve", f"--port={port}"]
             probe = functools.partial(http.get, "/healthz")
