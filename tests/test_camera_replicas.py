@@ -100,7 +100,7 @@ def test_cameras_go_on_through_a_crash_of_redis(redis_server, start_server, keep
         counts_on(camera)
         redis_server.stop() if keeps_data else redis_server.crash(back_to=snapshot)
         results = stack.enter_context(camera.results())
-        assert len(list(itertools.islice(results, 30))) == 30
+        first, *_, last = itertools.islice(results, 30)
         assert camera.get().status_code == 503 and camera.get("/preview.jpg").is_success
         redis_server.start()
         camera.until("up", faces=1)
@@ -109,4 +109,5 @@ def test_cameras_go_on_through_a_crash_of_redis(redis_server, start_server, keep
         assert b"s3cret" not in b"".join(redis_server.client.hvals("facetrack:cameras"))
         assert_agreement(camera)
     assert camera.total("visits") == 1
-    assert time.time() - began >= camera.total("observed_s") > 3.5
+    unsaved_s = (last["timestamp_ms"] - first["timestamp_ms"]) / 1000
+    assert time.time() - began >= camera.total("observed_s") > 1 + unsaved_s

@@ -7,12 +7,14 @@ import json
 import pytest
 
 from facetrack.api.worker import open_store
+from facetrack.cameras.store import StoredCamera
 from facetrack.errors import Trimmed
 from facetrack.events.log import Row
 from facetrack.protocol import SessionOptions
 from facetrack.settings import Settings
 from facetrack.stores.contract import Commit, Head
 from facetrack.stores.envelope import new_envelope, read_envelope
+from facetrack.totals.tally import TotalsRow
 
 pytestmark = pytest.mark.anyio
 ENVELOPE = new_envelope(SessionOptions(seed=2**53), "hash", 1.5)
@@ -134,6 +136,54 @@ async def test_one_owner_at_a_time_delivers_and_the_next_goes_on_from_there(stor
     assert await store.log.lead("other", "two", 0, 60) == 0
     assert await store.log.lead("hook", "one", 5, 0) == far
     assert await store.log.lead("hook", "two", 0, 60) == far
+
+
+async def test_the_log_is_read_back_from_any_place(store):
+    await commit(store, "0", "1", events=rows(1, 2) + rows(3, 4, session="b", camera="door"))
+
+    async def back(before=None, limit=9, **wanted):
+        return [each.face_id for each in await store.log.read_back(before, limit, **wanted)]
+
+    fourth = int((await store.log.read_back(None, 1))[0].cursor)
+    assert (await back(), await back(fourth, 2), await back(1)) == ([4, 3, 2, 1], [3, 2], [])
+    assert (await back(session="a"), await back(fourth, camera="door")) == ([2, 1], [3])
+
+
+async def test_a_camera_is_swapped_together_with_its_events(store):
+    cameras, first = store.cameras, StoredCamera(2**52 + 1, b"config", b"state")
+    edition = (await cameras.roll_call("w", 5, b"", [])).edition
+    assert await cameras.swap("door", 0, first, rows(1))
+    assert not await cameras.swap("door", 2**52, first._replace(state=b""), rows(2))
+    assert await cameras.read() == await cameras.read("door") == {"door": first}
+    assert await cameras.read("other") == {} and await logged(store) == [1]
+    assert (await cameras.roll_call("w", 5, b"", [])).edition != edition
+    assert await cameras.swap("door", first.stamp, None, []) and await cameras.read() == {}
+
+
+async def test_the_roll_lists_a_lapsed_worker_until_it_is_struck_off(store):
+    cameras = store.cameras
+    await cameras.swap("door", 0, StoredCamera(1, b"", b""), [])
+    await cameras.roll_call("dead", -1, b"old", [])
+    leases = (await cameras.roll_call("w", 60, b"new", [])).lease_left_s
+    assert leases["dead"] < 0 < leases["w"] and await cameras.live() == {"w": b"new"}
+    assert list((await cameras.roll_call("w", 60, b"", ["dead"])).lease_left_s) == ["w"]
+
+
+async def test_totals_are_replaced_by_part_and_only_with_their_commit(store):
+    async def write(replaces, stamp, *totals):
+        envelope = new_envelope(SessionOptions(), "", 0, "door")
+        await commit(store, replaces, stamp, envelope=envelope, totals=totals)
+
+    year = 365 * 86_400
+    kept = [TotalsRow(0, "a", b"2"), TotalsRow(0, "b", "é".encode()), TotalsRow(year, "a", b"4")]
+    await write("0", "1", TotalsRow(0, "a", b"1"), kept[1])
+    await write("1", "2", kept[0], kept[2])
+    await write("1", "3", TotalsRow(0, "a", b"refused"))
+    assert await store.cameras.totals("door", 0, year + 1) == kept
+    assert await store.cameras.totals("door", 1, year) == []
+    await store.cameras.erase_totals("other")
+    await store.cameras.erase_totals("door", before=year)
+    assert await store.cameras.totals("door", 0, year + 1) == kept[2:]
 
 
 @pytest.mark.parametrize(

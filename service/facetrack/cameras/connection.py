@@ -96,13 +96,16 @@ class Connection:
 
     def packets(self, stopped: threading.Event) -> Iterator[Any]:
         """Until `stopped`, or a fault. What could be read faster than it plays is held back."""
-        container, start = self._container, 0.0
+        container, start, self._heard_at = self._container, 0.0, time.monotonic()
         is_paced = container.format.name == "hls" or bool(container.duration)
         try:
             for packet in container.demux():
                 now = time.monotonic()
                 if stopped.is_set():
                     return
+                # After a time-out FFmpeg still gives the packet that it was holding back.
+                if now - self._heard_at >= self._timeout_s:
+                    break
                 if packet.size and packet.stream is container.streams.video[0]:
                     if is_paced and packet.dts is not None:
                         due = float(packet.dts * packet.time_base)
@@ -110,8 +113,6 @@ class Connection:
                         stopped.wait(start + due - now)
                     self._heard_at = time.monotonic()
                     yield packet
-                elif now - self._heard_at > self._timeout_s:
-                    break
         except av.FFmpegError as error:
             raise self._fault(error) from None
         raise self._fault(None)

@@ -8,14 +8,14 @@ import time
 from collections import Counter
 from typing import get_args
 
-import msgspec
 from msgspec.structs import replace
+from pydantic import TypeAdapter
 
 from facetrack import metrics
 from facetrack.cameras.records import Camera, Transition
 from facetrack.cameras.registry import Edit, Registry
 from facetrack.cameras.relay import Preview, Relay
-from facetrack.cameras.runner import Live, Runner
+from facetrack.cameras.runner import Live, Runner, no_picture
 from facetrack.cameras.sharing import plan
 from facetrack.errors import NotFound, Refusal, TakenOver, Unavailable
 from facetrack.protocol import CameraInfo, CameraStatus, Result, wall_clock
@@ -31,7 +31,7 @@ _TIDYING_S = 600.0
 _STOPPING_S = 3.0
 _SERVER_STOPPED = "the server that ran it stopped"
 _UNREADABLE = "its stored settings are damaged, or from a later release: add it again"
-_LIVE = msgspec.json.Decoder(dict[str, Live])
+_LIVE = TypeAdapter(dict[str, Live])
 
 
 class Cameras:
@@ -70,7 +70,7 @@ class Cameras:
         gone = [
             each for each, left in self._lease_left_s.items() if left < 0 and each not in owners
         ]
-        live = msgspec.json.encode(self._live())
+        live = _LIVE.dump_json(self._live())
         roll = await self.store.roll_call(self._id, _LEASE_S, live, gone)
         self._lease_left_s = roll.lease_left_s
         await self.registry.refresh(roll.edition)
@@ -102,6 +102,8 @@ class Cameras:
                 del self._runners[name]
             elif name not in own or own[name].config != runner.camera.config:
                 runner.stop()
+            else:
+                runner.status.correct(own[name].state)
         for name in own.keys() - self._runners.keys():
             parts = self.registry, self._sessions, self._settings, self.relay.publish
             self._runners[name] = Runner(own[name], *parts)
@@ -115,10 +117,10 @@ class Cameras:
                     await self.registry.change(camera.name, functools.partial(self._claim, camera))
                     self.wake()
             self._run_own()
-            await asyncio.gather(*(runner.store_status() for runner in self._runners.values()))
+            await asyncio.gather(*(each.status.try_to_store() for each in self._runners.values()))
         for name in self.relay.watchers.keys() & self.registry.known.keys():
             self.relay.want(name, self.registry.known[name].state.owner)
-        statuses = Counter(runner.status for runner in self._runners.values())
+        statuses = Counter(runner.status.name for runner in self._runners.values())
         for status in get_args(CameraStatus):
             metrics.CAMERAS.labels(status).set(statuses[status])
 
@@ -132,10 +134,10 @@ class Cameras:
 
     async def _keep_tidy(self) -> None:
         while True:
-            await asyncio.sleep(_PROBATION_S)
+            await asyncio.sleep(2 * _ROUND_S)
             with contextlib.suppress(Unavailable):
                 await self.registry.tidy()
-                await asyncio.sleep(_TIDYING_S)
+                await asyncio.sleep(min(_TIDYING_S, self._settings.totals_age_s / 10))
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -159,7 +161,7 @@ class Cameras:
                     runner.stop()
                 for name, runner in self._runners.items():
                     await runner.task
-                    await runner.store_status()
+                    await runner.status.try_to_store()
                     with contextlib.suppress(TakenOver):
                         await self.registry.change(name, release)
                 await self.store.roll_call(self._id, 0, b"{}", [])
@@ -179,7 +181,7 @@ class Cameras:
 
     async def _make_preview(self, name: str, max_width: int | None) -> tuple[Result, bytes]:
         if name not in self._runners:
-            raise Unavailable("the camera has no picture: it is connecting")
+            raise no_picture()
         return await self._runners[name].preview(max_width)
 
     async def locate(self, name: str) -> Camera:
@@ -202,7 +204,7 @@ class Cameras:
     async def describe(self, cameras: list[Camera]) -> list[CameraInfo]:
         noted = await self.store.live()
         owners = {each.state.owner for each in cameras}
-        live = {each: _LIVE.decode(noted[each]) for each in owners & noted.keys()}
+        live = {each: _LIVE.validate_json(noted[each]) for each in owners & noted.keys()}
         live[self._id] = self._live()
         return [self._info(each, live.get(each.state.owner)) for each in cameras]
 
@@ -224,5 +226,5 @@ class Cameras:
             since=wall_clock(change.time),
             error=change.error,
             session=state.session or None,
-            **(msgspec.structs.asdict(live) if live else {}),
+            **(dict(live) if live else {}),
         )

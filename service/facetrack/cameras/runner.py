@@ -1,25 +1,25 @@
-"""One camera on this worker: its pictures into its session, and its status into the store."""
+"""One camera on this worker: its pictures go into its session, and decide its status."""
 
 import asyncio
 import contextlib
-import logging
 import secrets
 import time
 from collections import deque
 from collections.abc import Callable
 
-import msgspec
 from msgspec.structs import replace
+from pydantic import BaseModel
 
 from facetrack import frames, metrics
 from facetrack.cameras.connection import CameraFault, timed_out
 from facetrack.cameras.previews import preview_of
 from facetrack.cameras.pulling import Pull, Shot
-from facetrack.cameras.records import Camera, Transition
-from facetrack.cameras.registry import Edit, Registry
-from facetrack.errors import BadFrame, NotFound, Refusal, TakenOver, Unavailable
-from facetrack.logs import log, log_exception
-from facetrack.protocol import CameraStatus, Result
+from facetrack.cameras.records import Camera
+from facetrack.cameras.registry import Registry
+from facetrack.cameras.status import Status
+from facetrack.errors import NotFound, Refusal, TakenOver, Unavailable
+from facetrack.logs import log_exception
+from facetrack.protocol import Result
 from facetrack.sessions.holder import Seat
 from facetrack.sessions.manager import Sessions
 from facetrack.settings import Settings
@@ -29,13 +29,16 @@ from tracker_core.results import Face
 
 _LOOK_S = 0.5
 _RATE_S = 5.0
-# The longest that a frame waits for `camera_up` to be logged before it.
+# The longest that frames wait for `camera_up` to be logged before them.
 _PATIENCE_S = 1.0
-_MAX_UNSTORED = 1000
 _FROZEN = "frozen: the camera sends one and the same picture"
 
 
-class Live(msgspec.Struct):
+def no_picture(cause: str | None = None) -> Unavailable:
+    return Unavailable(f"the camera has no picture: {cause or 'it is connecting'}")
+
+
+class Live(BaseModel):
     """What a camera that is up sees just now."""
 
     fps: float
@@ -53,16 +56,14 @@ class Runner:
         settings: Settings,
         publish: Callable[[str, Result], None],
     ) -> None:
-        self.camera, self._registry, self._sessions = camera, registry, sessions
+        self.camera, self._sessions = camera, sessions
         self._settings, self._publish = settings, publish
         self._patience_s = settings.camera_timeout_s + 1 / (camera.config.max_fps or 1000)
-        self.status: CameraStatus = "connecting"
-        self._error: str | None = None
-        self._unstored: list[Transition] = []
-        self._storing, self._previewing = asyncio.Lock(), asyncio.Lock()
+        self.status, self._previewing = Status(camera, registry), asyncio.Lock()
         self._news, self._stopped = asyncio.Event(), asyncio.Event()
         self._waiting: Shot | None = None
         self._fault: str | None = None
+        self._faulted_at = 0.0
         self._refusal: str | None = None  # of the last frame
         self._latest: tuple[Shot, Result] | None = None
         self._previews: dict[int | None, bytes] = {}
@@ -86,7 +87,7 @@ class Runner:
     def _hear(self, news: Shot | CameraFault) -> None:
         if isinstance(news, CameraFault):
             metrics.CAMERA_FAILURES.inc()
-            self._fault = str(news)
+            self._fault, self._faulted_at = str(news), time.monotonic()
         else:
             if self._waiting:
                 metrics.DROPPED.inc()
@@ -94,41 +95,14 @@ class Runner:
             self._waiting, self._fault = news, None
         self._news.set()
 
-    def _become(self, status: CameraStatus, error: str | None = None) -> None:
-        if (status, error) != (self.status, self._error):
-            level = logging.WARNING if error else logging.INFO
-            log(f"camera {status}", level, camera=self.camera.name, reason=error)
-            self.status, self._error = status, error
-            self._unstored = [
-                *self._unstored[-_MAX_UNSTORED:],
-                Transition(time.time(), status, error),
-            ]
-        if error and error != _FROZEN:
+    def _go_down(self, cause: str) -> None:
+        self.status.become("down", cause)
+        if cause != _FROZEN:
             self._latest = None
-
-    async def _store(self, session: str | None = None) -> Camera:
-        """Raises `TakenOver` if the camera has been edited, removed or given to another worker."""
-
-        def edit(camera: Camera | None) -> Edit:
-            mine = self.camera
-            if not camera or (camera.config, camera.state.owner) != (mine.config, mine.state.owner):
-                raise TakenOver
-            return Edit(replace(camera.state, session=session or camera.state.session), changes)
-
-        async with self._storing:
-            changes = list(self._unstored)
-            camera = await self._registry.change(self.camera.name, edit)
-            self._unstored = [each for each in self._unstored if each not in changes]
-            return camera
-
-    async def store_status(self) -> None:
-        if self._unstored:
-            with contextlib.suppress(Refusal):
-                await self._store()
 
     async def _find_session(self) -> str:
         """The one that it had, unless that is gone or has other options."""
-        sessions, camera = self._sessions, await self._store()
+        sessions, camera = self._sessions, await self.status.store()
         if session_id := camera.state.session:
             with contextlib.suppress(NotFound):
                 found = await sessions.watch.find(session_id)
@@ -138,7 +112,7 @@ class Runner:
         session_id, no_token = secrets.token_hex(16), secrets.token_hex(32)
         envelope = new_envelope(camera.options, no_token, time.time(), camera.name)
         await sessions.create(session_id, envelope)
-        await self._store(session_id)
+        await self.status.store(session_id)
         return session_id
 
     async def _run(self) -> None:
@@ -149,10 +123,10 @@ class Runner:
             except (NotFound, TakenOver):
                 pass
             except Refusal as refusal:
-                self._become("down", f"the server cannot track it: {refusal}")
+                self._go_down(f"the server cannot track it: {refusal}")
             except Exception:
                 log_exception("camera failed", camera=self.camera.name)
-                self._become("down", "the server cannot track it: see its log")
+                self._go_down("the server cannot track it: see its log")
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopped.wait(), _LOOK_S)
 
@@ -179,67 +153,56 @@ class Runner:
     def _check(self, followed_at: float) -> None:
         now, fault, self._fault = time.monotonic(), self._fault, None
         quiet_s = now - max(followed_at, self._tracked_at[-1] if self._tracked_at else 0)
+        is_overdue = quiet_s > self._patience_s and not self._waiting
+        sends_pictures = self._pull.pictured_at > max(now - self._patience_s / 2, self._faulted_at)
         if fault:
-            self._become("down", fault)
-        elif quiet_s > self._patience_s and now - self._pull.pictured_at < self._patience_s / 2:
-            self._become("down", self._refusal or _FROZEN)
-        elif quiet_s > self._patience_s and self.status == "up":
-            self._become("down", str(timed_out(self._settings.camera_timeout_s)))
-
-    async def _come_up(self, seat: Seat, shot: Shot) -> bool:
-        settings = self._settings
-        try:
-            await seat.session.use(
-                lambda tracker: frames.open_image(shot.image, tracker, settings).decode()
-            )
-        except BadFrame as error:
-            self._refusal = f"undecodable: {error}"
-            self._become("down", self._refusal)
-            return False
-        self._latest = None
-        self._tracked_at.clear()
-        self._become("up")
-        await asyncio.wait([asyncio.create_task(self.store_status())], timeout=_PATIENCE_S)
-        return True
+            self._go_down(fault)
+        elif is_overdue and sends_pictures:
+            self._go_down(self._refusal or _FROZEN)
+        elif is_overdue and self.status.name == "up":
+            self._go_down(str(timed_out(self._settings.camera_timeout_s)))
 
     async def _track(self, seat: Seat, shot: Shot) -> bool:
-        if self.status == "up":
-            return await self._answer(seat, shot)
-        async with self._previewing:  # whoever finds it up finds a picture too
-            return await self._come_up(seat, shot) and await self._answer(seat, shot)
-
-    async def _answer(self, seat: Seat, shot: Shot) -> bool:
-        started = time.monotonic()
-        timestamp_ms = round(1000 * (time.time() - (started - shot.time)), 1)
+        started, was_up = time.monotonic(), self.status.name == "up"
+        taken_at = time.time() - (started - shot.time)
+        timestamp_ms = round(1000 * taken_at, 1)
         clock = replace(self._clock)  # a frame that is refused does not move it
         observed_s = clock.tick(timestamp_ms / 1000, 1 / self.camera.options.fps).watched_s
         frame = frames.IncomingFrame(shot.image, timestamp_ms, None, observed_s)
-        answer = await seat.answer(frame, shot.skipped)
+        # The first frame's events wait for the session's next save, so `camera_up` comes first.
+        answer = await (seat if was_up else seat.session).answer(frame, shot.skipped)
         metrics.count_answer(answer, started)
         if not isinstance(answer, Result):
             self._refusal = f"undecodable: {answer.message}"
+            if not was_up:
+                self._go_down(self._refusal)
             return False
         metrics.CAMERA_DELAY.observe(time.monotonic() - shot.time)
         self._clock, self._refusal, self._latest, self._previews = clock, None, (shot, answer), {}
         self._tracked_at.append(shot.time)
-        self._pull.stillness.has_faces = bool(answer.faces)
+        self._pull.stillness.has_faces = any(face.state == "tracked" for face in answer.faces)
+        if not was_up:
+            self.status.become("up", at=taken_at)
+            await asyncio.wait(
+                [asyncio.create_task(self.status.try_to_store())], timeout=_PATIENCE_S
+            )
         self._publish(self.camera.name, answer)
         return True
 
     def live(self) -> Live | None:
-        if self.status != "up" or not self._latest:
+        if self.status.name != "up" or not self._latest:
             return None
         now, result = time.monotonic(), self._latest[1]
         times = [each for each in self._tracked_at if now - each < _RATE_S]
         # The time since the last frame counts once it is longer than a step.
         span_s = max(times[-1] - times[0], now - times[1]) if len(times) > 1 else 0
         fps = round((len(times) - 1) / span_s, 1) if span_s else 0.0
-        return Live(fps, result.width, result.height, result.faces)
+        return Live(fps=fps, width=result.width, height=result.height, faces=result.faces)
 
     async def preview(self, max_width: int | None) -> tuple[Result, bytes]:
         async with self._previewing:
             if not self._latest:
-                raise Unavailable(f"the camera has no picture: {self._error or 'it is connecting'}")
+                raise no_picture(self.status.error)
             (shot, result), made = self._latest, self._previews
             if max_width not in made:
                 jpeg = await asyncio.to_thread(preview_of, shot, result, max_width)

@@ -19,16 +19,18 @@ _CELL_SAMPLES, _MOVED_LEVELS = 4, 6
 _NOISY_SHARE, _NOISE_FRAMES = 0.05, 15
 # A living face may seem not to move for this long.
 _REST_S = 1.0
+# An encoder may repeat a quiet, empty room for this long, until its next keyframe.
+_QUIET_S = 5.0
 _MAX_REMEMBERED = 1000
 
 
 class Stillness:
     def __init__(self) -> None:
-        self.has_faces = False  # in the last picture that was tracked
+        self.has_faces = False  # seen in the last picture that was tracked
         self._scan = b""
         self._last: Pixels = np.empty((0, 0), np.uint8)
         self._cells = self._last
-        self._moved_at = -math.inf
+        self._moved_at = self._differed_at = -math.inf
         self._changed: deque[float] = deque(maxlen=_NOISE_FRAMES)
         # Checksums of the pictures since anything moved, before and after the last keyframe.
         self._earlier, self._recent = set[int](), set[int]()
@@ -49,11 +51,11 @@ class Stillness:
         checksum = zlib.crc32(samples.data)
         is_repeat = checksum in self._recent or checksum in self._earlier
         self._recent.add(checksum)
-        if is_repeat:
-            return False
-        if not self.has_faces or time - self._moved_at <= _REST_S:
-            return True
-        return statistics.median(self._changed) >= _NOISY_SHARE
+        self._differed_at = self._differed_at if is_repeat else time
+        if not self.has_faces:
+            return time - self._differed_at <= _QUIET_S
+        is_restless = time - self._moved_at <= _REST_S
+        return not is_repeat and (is_restless or statistics.median(self._changed) >= _NOISY_SHARE)
 
     def _has_moved(self, samples: Pixels) -> bool:
         size = [max(side // _CELL_SAMPLES, 1) for side in samples.shape[::-1]]

@@ -17,6 +17,7 @@ from facetrack.protocol import Period, PeriodName, PlaceTotals, SessionOptions
 from facetrack.totals.tally import QUARTER_S, Quarter, TotalsRow, quarter_of
 
 _LONGEST_DAYS = 1100
+_MAX_FIGURES = 1_000_000
 _YEARS = range(1971, 9000)
 _QUARTER = msgspec.json.Decoder(Quarter)
 
@@ -84,6 +85,8 @@ def sum_periods(
         }
 
     zones, targets = names("zone", options.zones), names("target", options.targets)
+    if (figures := 2 * len(sums) * (2 + len(zones) + len(targets))) > _MAX_FIGURES:
+        raise Refusal(f"that is {figures:,} figures; the limit is {_MAX_FIGURES:,}: ask for less")
     times = [datetime.fromtimestamp(edge, zone).isoformat() for edge in edges]
     return [
         Period(
