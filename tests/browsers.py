@@ -10,9 +10,33 @@ from playwright.sync_api import expect, sync_playwright
 from websockets.sync.client import connect
 
 from tests.processes import Process, program, wait_for
-from tests.scenes import jpeg
+from tests.scenes import jpeg, stage
 
 expect.set_options(timeout=30_000)
+
+# The mean x of a canvas's paint in a band of its rows, as a fraction of its width; null with none.
+PAINTED_CENTRE = """(canvas, from = 0, to = 1, isPaint = (pixel) => pixel[3]) => {
+    const { width, height } = canvas;
+    const band = [0, from * height, width, (to - from) * height];
+    const { data } = canvas.getContext("2d").getImageData(...band);
+    let [sum, count] = [0, 0];
+    for (let i = 0; i < data.length / 4; i++) {
+        if (isPaint(data.subarray(4 * i, 4 * i + 4))) [sum, count] = [sum + i % width, count + 1];
+    }
+    return count ? sum / count / width : null;
+}"""
+
+
+def painted_centre(page, selector):
+    return page.locator(selector).evaluate(f"(canvas) => ({PAINTED_CENTRE})(canvas)")
+
+
+def fits_a_phone(page):
+    size = page.viewport_size
+    page.set_viewport_size({"width": 360, "height": 740})
+    fits = page.evaluate("document.documentElement.scrollWidth <= 360")
+    page.set_viewport_size(size)
+    return fits
 
 
 def _chromium_flags(folder, picture):
@@ -55,10 +79,18 @@ class _Driven(Process):
     Playwright cannot hide a tab, and needs a Firefox of its own making.
     """
 
+    def __init__(self):
+        self._ids, self._closing = itertools.count(), contextlib.ExitStack()
+        self._closing.callback(self.stop)
+
+    def __exit__(self, *_):
+        self._closing.close()
+
     def _start(self, command, folder, path=""):
         self.launch([*command, "--headless", "--remote-debugging-port=0"], folder / "browser.log")
         found = wait_for(lambda: re.search(r"listening on (ws://\S+)\n", self.log.read_text()), 60)
-        self._socket, self._ids = connect(found[1] + path, proxy=None), itertools.count()
+        link = connect(found[1] + path, proxy=None, max_queue=None, close_timeout=0)
+        self._socket = self._closing.enter_context(link)
 
     def _call(self, method, envelope=None, **params):
         message = {"id": next(self._ids), "method": method, "params": params, **(envelope or {})}
@@ -68,8 +100,11 @@ class _Driven(Process):
         assert "error" not in answer and "exceptionDetails" not in answer["result"], answer
         return answer["result"]
 
+    def evaluate(self, code):
+        return self._evaluate(code).get("value")
+
     def on(self, selector, member):
-        return self._evaluate(f"document.querySelector({selector!r})?.{member}").get("value")
+        return self.evaluate(f"document.querySelector({selector!r})?.{member}")
 
     def wait_for_text(self, selector, text):
         wait_for(lambda: text in (self.on(selector, "textContent") or ""), 40)
@@ -83,10 +118,13 @@ class _Driven(Process):
 
 
 class Chromium(_Driven):
-    def open(self, folder, url, picture=None):
-        flags = [*_chromium_flags(folder, picture), f"--user-data-dir={folder / 'profile'}"]
+    """Its webcam shows a wall."""
+
+    def open(self, folder, url):
+        flags = [*_chromium_flags(folder, stage()), f"--user-data-dir={folder / 'profile'}"]
         flags += ["--no-first-run", "--disable-component-update", "--disable-sync"]
-        flags += ["--disable-dev-shm-usage", *["--no-sandbox"] * (os.geteuid() == 0)]
+        flags += ["--ignore-certificate-errors", "--disable-dev-shm-usage"]
+        flags += ["--no-sandbox"] * (os.geteuid() == 0)
         self._start([program("chromium"), *flags], folder)
         self._tab = self._new_tab(url)
         attached = self._call("Target.attachToTarget", targetId=self._tab, flatten=True)

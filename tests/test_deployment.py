@@ -27,13 +27,15 @@ class ComposeDns(socketserver.BaseRequestHandler):
 
 
 @contextlib.contextmanager
-def proxy(folder, replica_port):
+def proxy(folder, replica_port, pem=None):
+    """With `pem`, which holds a certificate and its key, it speaks TLS."""
+    tls = f" ssl; ssl_certificate {pem}; ssl_certificate_key {pem}" if pem else ""
     with socketserver.UDPServer(("127.0.0.1", 0), ComposeDns) as dns:
         threading.Thread(target=dns.serve_forever, daemon=True).start()
         port, config = free_port(), (ROOT / "docker/nginx.conf").read_text()
         for old, new in {
             "/tmp/": f"{folder}/",
-            "listen 8080": f"listen 127.0.0.1:{port}",
+            "listen 8080": f"listen 127.0.0.1:{port}{tls}",
             "127.0.0.11": f"127.0.0.1:{dns.server_address[1]}",
             "facetrack:8000": f"facetrack:{replica_port}",
         }.items():
@@ -51,7 +53,7 @@ def proxy(folder, replica_port):
                 "daemon off;",
             ]
             nginx.launch(command, folder / "nginx.log")
-            yield f"http://127.0.0.1:{port}"
+            yield f"http{'s' * bool(pem)}://127.0.0.1:{port}"
         dns.shutdown()
 
 
