@@ -26,6 +26,9 @@ _BURST_FRAMES_PER_S = 30_000
 _HUGE_BYTES, _HUGE_BYTES_PER_S = 8_000_000, 150_000_000
 _FRAGMENT_OVERHEAD_BYTES = 64
 _CLOSING_S = 2.0
+# A client that is still sending when its socket closes is reset, and may lose its last answers.
+# So it gets this long to acknowledge a close, which is within a stopping server's grace.
+_FAREWELL_S = 4.0
 _MAX_HEAD_BYTES = 65_536
 _MAX_PIPELINED = 32
 _FULL = b'{"detail":"the server has too many connections"}'
@@ -106,7 +109,7 @@ class WebSocket(WebSocketsSansIOProtocol):
         self._context: Context = self.app_state["context"]
         self._share = self._context.budget.share()
         self.app_state = {**self.app_state, "share": self._share}
-        self.close_timeout = _CLOSING_S
+        self.close_timeout = _FAREWELL_S
         connection = transport.get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
         transport.set_write_buffer_limits(0)

@@ -148,6 +148,7 @@ class Sessions:
             await holder.save()
             if holder.tenure.phase is Phase.STREAMING and holder.session:
                 return Seat(holder, holder.session)
+            await holder.save()  # it may have closed meanwhile, with events that it could not send
         while True:
             holder, session = await self._prepare(session_id, "stream", asked_at)
             if await holder.commit():
