@@ -9,7 +9,7 @@ from facetrack.network import proxy_for
 from facetrack.protocol import SessionCreated
 from tests import relays
 from tests.conftest import KEY
-from tests.processes import facetrack, free_port
+from tests.processes import facetrack
 from tests.relays import FAR_HOST, address
 from tests.scenes import CARPHONE, pair
 
@@ -131,10 +131,10 @@ def test_a_proxy_that_refuses_is_named_at_once(failure, monkeypatch, status):
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        (f"me:hunter2@127.0.0.1:{free_port()}", "through the proxy at 127.0.0.1"),
+        ("me:hunter2@127.0.0.1:1", "through the proxy at 127.0.0.1"),
         ("ftp://me:hunter2@127.0.0.1", "HTTPS_PROXY is not"),
         ("http://me:hunter2@127.0.0.1:port", "HTTPS_PROXY is not"),
-        (f"hunter2@127.0.0.1:{free_port()}", "through the proxy at 127.0.0.1"),
+        ("hunter2@127.0.0.1:1", "through the proxy at 127.0.0.1"),
     ],
 )
 def test_a_wrong_proxy_setting_is_named_at_once(failure, monkeypatch, value, cause):
