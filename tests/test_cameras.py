@@ -254,6 +254,7 @@ def test_a_camera_is_edited_without_its_address_and_lets_go_when_removed(server)
             before = camera.until("up", faces=1)
             same = camera.put(url=before["url"], options=before["options"])
             assert (same.status_code, same.json()["since"]) == (200, before["since"])
+            assert server.http.put(camera.path).status_code == 422
             assert camera.put(max_fps=10).json()["status"] == "connecting"
             assert camera.until("up", faces=1)["session"] == before["session"]
             camera.put(options={"zones": {"shop": EVERYWHERE}})
@@ -280,7 +281,11 @@ def test_cameras_take_the_key_and_have_limits(server):
         assert server.http.get(f"/cameras{suffix}").status_code == (404 if suffix else 200)
     for method in ("PUT", "DELETE"):
         assert Endpoint(server.url).http.request(method, "/cameras/a").status_code == 401
-    for name, body in (("a b", {"url": url}), ("a", {}), ("a", {"url": url, "max_fps": 0})):
+    for name, body in (
+        ("a b", {"url": url}),
+        ("a", {"max_fps": 5}),
+        ("a", {"url": url, "max_fps": 0}),
+    ):
         assert server.http.put(f"/cameras/{name}", json=body).status_code == 422
     puts = [server.http.put(f"/cameras/n{n}", content=json.dumps({"url": url})) for n in range(17)]
     assert [each.status_code for each in puts] == [201] * 16 + [429]

@@ -74,6 +74,8 @@ async def put_camera(request: Request, response: Response, name: Name) -> Camera
     context = context_of(request)
     limit = context.settings.max_options_bytes + MAX_URL_CHARS
     wanted = await read_json(request, CameraRequest, limit)
+    if not wanted.model_fields_set:  # it would wipe out the camera's zones
+        raise Refusal("the body is empty; give a url, options or max_fps")
     options = within_limits(wanted.options, context.settings).model_dump(mode="json")
 
     def choose(old: Config | None) -> Config:

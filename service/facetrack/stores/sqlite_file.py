@@ -53,7 +53,7 @@ def check_folder(folder: Path) -> None:
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", error)
         raise ValueError(
-            f"cannot keep events in {folder}: {cause}; set FACETRACK_DATA_DIR"
+            f"cannot keep cameras and events in {folder}: {cause}; set FACETRACK_DATA_DIR"
         ) from None
 
 
@@ -66,7 +66,9 @@ class Database:
         except ValueError as error:
             if settings.data_dir:
                 raise
-            log("events will not outlast this process", logging.ERROR, reason=str(error))
+            log(
+                "cameras and events will not outlast this process", logging.ERROR, reason=str(error)
+            )
             folder = Path(self.resources.enter_context(tempfile.TemporaryDirectory()))
         self.folder = folder
         self.connection = sqlite3.connect(
@@ -85,7 +87,7 @@ class Database:
                     self.connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                     return job()
             except sqlite3.Error as error:
-                raise Unavailable(f"the event log is unavailable: {error}") from error
+                raise Unavailable(f"the data folder is unavailable: {error}") from error
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
