@@ -198,3 +198,17 @@ async def test_totals_are_replaced_by_part_and_only_with_their_commit(store):
 def test_any_envelope_can_be_read(text, unreadable, fps):
     envelope = read_envelope(text)
     assert (envelope.unreadable, envelope.options.fps, envelope.text) == (unreadable, fps, text)
+
+
+async def test_a_call_that_is_cancelled_at_any_moment_stops(redis_server, tmp_path):
+    """One that went on would keep a stopping server alive."""
+    store = open_store(Settings(redis_url=redis_server.url, data_dir=tmp_path))
+    await store.pulse(0)
+    for turns in range(30):
+        call = asyncio.create_task(store.pulse(0))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        if call.cancel():
+            await asyncio.wait([call])
+            assert call.cancelled(), turns
+    await store.close()

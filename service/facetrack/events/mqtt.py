@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 import aiomqtt
 
+from facetrack.cancellation import cancellable
 from facetrack.errors import Undelivered
 from facetrack.events.delivery import Send
 from facetrack.network import tls_context
@@ -19,7 +20,8 @@ _TIMEOUT_S = 5.0
 async def connect(url: str) -> AsyncIterator[Send]:
     async def send(event: LoggedEvent) -> None:
         topic = f"facetrack/{event.camera or event.session}/{event.type}"
-        await client.publish(topic, event.model_dump_json(), qos=1)
+        with cancellable():
+            await client.publish(topic, event.model_dump_json(), qos=1)
 
     address = urlsplit(url)
     secure = address.scheme == "mqtts"
@@ -32,7 +34,11 @@ async def connect(url: str) -> AsyncIterator[Send]:
         timeout=_TIMEOUT_S,
     )
     try:
-        async with client:
-            yield send
+        # Leaving waits too, and a failure there must not hide that the task was cancelled.
+        with cancellable():
+            async with contextlib.AsyncExitStack() as stack:
+                with cancellable():
+                    await stack.enter_async_context(client)
+                yield send
     except aiomqtt.MqttError as error:
         raise Undelivered(f"the broker did not take it: {error}") from None

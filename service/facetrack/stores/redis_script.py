@@ -12,6 +12,7 @@ from redis import RedisError, ResponseError
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import OutOfMemoryError
 
+from facetrack.cancellation import cancellable
 from facetrack.errors import Unavailable
 
 _TIMEOUT_S = 2.0
@@ -37,6 +38,13 @@ _SHARED_KEYS = [
 def _unavailable(error: Exception) -> Unavailable:
     """Only the kind of fault: the text can name hosts and users."""
     return Unavailable(f"Redis is unavailable ({type(error).__name__})")
+
+
+@contextlib.asynccontextmanager
+async def _in_time() -> AsyncIterator[None]:
+    async with asyncio.timeout(_TIMEOUT_S):
+        with cancellable():
+            yield
 
 
 class RedisScript:
@@ -69,7 +77,7 @@ class RedisScript:
         call = keys, [msgspec.json.encode(fields), *blobs]
         sent_at = time.monotonic()
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with _in_time():
                 clock, run_id, born, late, reply = await self._script(*call)
         except TimeoutError:
             raise Unavailable(f"Redis did not answer within {_TIMEOUT_S:g} s") from None
@@ -90,7 +98,7 @@ class RedisScript:
 
     async def publish(self, channel: str, message: bytes) -> None:
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with _in_time():
                 await self._redis.publish(channel, message)
         except (RedisError, OSError) as error:
             raise _unavailable(error) from error
@@ -100,16 +108,19 @@ class RedisScript:
         run_id = self.run_id
         try:
             async with self._redis.pubsub() as subscription:
-                await subscription.subscribe(channel)
+                async with _in_time():
+                    await subscription.subscribe(channel)
                 while (run_id := run_id or self.run_id) == self.run_id:
-                    if message := await subscription.get_message(True, _DEADLINE_S):
+                    with cancellable():
+                        message = await subscription.get_message(True, _DEADLINE_S)
+                    if message:
                         yield message["data"]
         except (RedisError, OSError) as error:
             raise _unavailable(error) from error
 
     async def rewrite_append_only_file(self) -> None:
         with contextlib.suppress(RedisError, OSError):  # a hosted Redis may keep this to itself
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with _in_time():
                 await self._redis.bgrewriteaof()
 
     async def close(self) -> None:
